@@ -1,0 +1,129 @@
+package sqlscan
+
+// observe notes what the current token does wherever in a statement it stands.
+func (s *scanner) observe() {
+	st := &s.stmt
+	if st.inSysVar {
+		s.observeSysVar()
+	}
+	switch s.tok.kind {
+	case word:
+		if st.query {
+			s.observeQueryWord()
+		}
+		if s.prev.kind == dot && s.lex.mode&oracleSyntax != 0 {
+			s.observeOracleSequence()
+		} else if s.tok.is("FOR") && s.prev.is("VALUE") {
+			s.add(st.ifValueFor)
+		} else if s.tok.is("VALUE") {
+			st.ifValueFor = sequenceEffects(s.prev)
+		}
+	case openParen:
+		st.depth++
+		s.observeCall()
+	case closeParen:
+		st.depth--
+		if s.prev.kind == openParen {
+			s.add(st.ifEmptyCall)
+		}
+	case userVar:
+		if st.assignsVars || s.prev.is("INTO") {
+			s.add(Changes)
+		}
+	case assign:
+		if s.prev.kind == userVar {
+			s.add(Changes)
+		}
+	case sysVar:
+		st.inSysVar = true
+	case dot:
+		if !st.inSysVar {
+			s.add(NeedsSchema)
+		}
+	default:
+	}
+}
+
+// observeSysVar follows @@name and @@scope.name.
+func (s *scanner) observeSysVar() {
+	name := s.tok.unquoted()
+	if s.tok.kind == dot || s.prev.kind == sysVar && name.isOneOf("SESSION", "LOCAL", "GLOBAL") {
+		return
+	}
+	s.stmt.inSysVar = false
+	switch {
+	case name.isOneOf("WARNING_COUNT", "ERROR_COUNT"):
+		s.add(readsDiagnostics)
+	case name.isOneOf("LAST_INSERT_ID", "IDENTITY"):
+		s.add(ReadsPrevious)
+	}
+}
+
+// observeQueryWord looks for the tables and the writes in what began as a read.
+func (s *scanner) observeQueryWord() {
+	switch t := s.tok; {
+	case t.is("FROM"):
+		if !s.stmt.effects.Has(NeedsSchema) && !s.peek().is("DUAL") {
+			s.add(NeedsSchema)
+		}
+	case t.is("TABLE"), t.is("JOIN"):
+		s.add(NeedsSchema)
+	case s.prev.kind == dot:
+	case t.is("INTO"), t.is("DELETE"), t.is("UPDATE") && !s.prev.is("FOR"):
+		s.add(ordinary)
+	case t.is("INSERT"), t.is("REPLACE"):
+		if s.peek().kind != openParen {
+			s.add(ordinary)
+		}
+	}
+}
+
+// observeCall looks at the name, if any, before an opening parenthesis.
+func (s *scanner) observeCall() {
+	s.stmt.ifEmptyCall = 0
+	if s.prev.kind != word && s.prev.kind != quotedName {
+		return
+	}
+	var buf keywordBuffer
+	switch string(s.prev.unquoted().upper(&buf)) {
+	case "GET_LOCK", "SERVICE_GET_READ_LOCKS", "SERVICE_GET_WRITE_LOCKS",
+		"VERSION_TOKENS_LOCK_SHARED", "VERSION_TOKENS_LOCK_EXCLUSIVE":
+		s.add(Changes)
+	case "ROW_COUNT":
+		s.stmt.ifEmptyCall = readsDiagnostics
+	case "LAST_INSERT_ID", "FOUND_ROWS":
+		s.stmt.ifEmptyCall = ReadsPrevious
+	case "LASTVAL":
+		s.add(ReadsPrevious | NeedsSchema)
+	case "NEXTVAL", "SETVAL":
+		s.add(ordinary)
+	case "COALESCE", "CONCAT", "CONNECTION_ID", "GREATEST", "IFNULL", "LEAST", "NULLIF", "VERSION":
+	case "AND", "IF", "IN", "NOT", "OR", "SELECT", "THEN", "WHEN", "ELSE":
+		if s.prev.kind == quotedName {
+			s.add(NeedsSchema)
+		}
+	default:
+		s.add(NeedsSchema)
+	}
+}
+
+// sequenceEffects returns the effects of "<direction> VALUE FOR sequence".
+func sequenceEffects(direction token) Effects {
+	switch {
+	case direction.is("PREVIOUS"):
+		return ReadsPrevious | NeedsSchema
+	case direction.is("NEXT"):
+		return ordinary
+	}
+	return 0
+}
+
+// observeOracleSequence looks for sequence.CURRVAL and sequence.NEXTVAL.
+func (s *scanner) observeOracleSequence() {
+	switch {
+	case s.tok.is("CURRVAL"):
+		s.add(ReadsPrevious)
+	case s.tok.is("NEXTVAL"):
+		s.add(Writes)
+	}
+}

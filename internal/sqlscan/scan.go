@@ -1,0 +1,172 @@
+package sqlscan
+
+import "strings"
+
+// Scan returns the effects of a text in a session with the given mode. It
+// takes linear time and does not allocate.
+//
+// It reads the text once, unless that has comments which only some servers
+// run. Then each way of reading it has a say, and there are at most 16.
+func Scan(sql string, mode Mode) Effects {
+	s := scanner{lex: lexer{src: sql, mode: mode}}
+	effects := s.statements()
+	for skipped := uint(1); skipped < 1<<s.lex.conditions.count && !s.lex.ambiguous; skipped++ {
+		conditions := s.lex.conditions
+		conditions.skipped = skipped
+		s = scanner{lex: lexer{src: sql, mode: mode, conditions: conditions}}
+		other := s.statements()
+		effects = (effects|other)&^certain | effects&other
+	}
+	return effects
+}
+
+// scanner walks the statements of one reading of a text.
+type scanner struct {
+	lex       lexer
+	tok, prev token
+	stmt      statement
+}
+
+// statement is what is known so far of the statement being read.
+type statement struct {
+	effects     Effects
+	depth       int  // of parentheses
+	mayBegin    bool // it may leave a new transaction open
+	mayChain    bool // it may make a later COMMIT begin one
+	changesMode bool // it may change how later statements are read
+
+	query       bool    // it is a read unless a keyword says otherwise
+	assignsVars bool    // it may assign any user variable that it names
+	ifEmptyCall Effects // what the call just opened does if it has no argument
+	ifValueFor  Effects // what the VALUE just read does if FOR follows
+	inSysVar    bool    // the next name is a system variable's, or its scope
+}
+
+func (s *scanner) statements() Effects {
+	var all Effects
+	first, modeChecked, mayChain := true, false, false
+	for s.skip(); s.tok.kind != endOfText; s.skip() {
+		if s.tok.kind == semicolon {
+			continue
+		}
+		if s.stmt.changesMode && !modeChecked {
+			modeChecked = true
+			s.lex.ambiguous = s.lex.ambiguous || dependsOnMode(s.lex.src[s.lex.pos:])
+		}
+		s.readStatement()
+		mayChain = mayChain || s.stmt.mayChain
+		if first {
+			all, first = s.stmt.effects, false
+		} else {
+			all = all.followedBy(&s.stmt)
+		}
+	}
+	if mayChain {
+		all &^= Commits
+	}
+	return s.conclude(all)
+}
+
+// dependsOnMode reports whether the mode could decide where a text's quotes end.
+func dependsOnMode(sql string) bool {
+	return strings.Contains(sql, `\`)
+}
+
+func (e Effects) followedBy(next *statement) Effects {
+	if next.mayBegin {
+		e &^= Commits
+	}
+	return (e|next.effects&^readsDiagnostics)&^SetsUp | e&next.effects&SetsUp | Several
+}
+
+func (s *scanner) conclude(e Effects) Effects {
+	switch {
+	case s.lex.ambiguous:
+		e = e&^certain | unreadable
+	case s.lex.unclosed:
+		e = e&^certain | unknown
+	case e.Has(SetsAutocommit):
+		e &^= Commits
+	}
+	if e.Has(Changes) {
+		e |= Writes
+	}
+	return e
+}
+
+// readStatement reads from a statement's first token to its end.
+func (s *scanner) readStatement() {
+	s.stmt = statement{}
+	versioned := s.lex.versioned
+	for s.tok.is("SET") && s.peek().is("STATEMENT") {
+		s.statementVariables()
+	}
+	s.classify()
+	s.finish()
+	if versioned || s.stmt.mayBegin {
+		s.stmt.effects &^= Commits
+	}
+}
+
+func (s *scanner) add(e Effects) { s.stmt.effects |= e }
+
+// giveUp marks the statement as one that could do anything.
+func (s *scanner) giveUp() {
+	s.add(unknown)
+	s.stmt.mayBegin = true
+}
+
+// skip moves to the next token without looking at what it does.
+func (s *scanner) skip() {
+	s.prev = s.tok
+	s.tok = s.lex.next()
+}
+
+// advance moves to the statement's next token, if any, and notes what it does.
+func (s *scanner) advance() {
+	if !s.tok.ends() {
+		s.skip()
+		s.observe()
+	}
+}
+
+// accept advances past the keyword if it is the current token.
+func (s *scanner) accept(keyword string) bool {
+	if !s.tok.is(keyword) {
+		return false
+	}
+	s.advance()
+	return true
+}
+
+func (s *scanner) peek() token {
+	ahead := s.lex
+	return ahead.next()
+}
+
+// finish advances to the end of the statement.
+func (s *scanner) finish() {
+	for !s.tok.ends() {
+		s.skip()
+		s.observe()
+	}
+}
+
+// find advances to the first of the keywords outside parentheses, and reports
+// whether the statement has one.
+func (s *scanner) find(keywords ...string) bool {
+	for ; !s.tok.ends(); s.advance() {
+		if s.stmt.depth == 0 && s.prev.kind != dot && s.tok.isOneOf(keywords...) {
+			return true
+		}
+	}
+	return false
+}
+
+// passParens advances from an opening parenthesis to just past its partner.
+func (s *scanner) passParens() {
+	for s.stmt.depth > 0 && !s.tok.ends() {
+		s.advance()
+	}
+	s.advance()
+}
