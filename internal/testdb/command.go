@@ -1,0 +1,59 @@
+package testdb
+
+import "time"
+
+// The first bytes of the protocol's commands.
+const (
+	ComQuit         byte = 0x01
+	ComInitDB       byte = 0x02
+	ComQuery        byte = 0x03
+	ComPing         byte = 0x0e
+	ComStmtPrepare  byte = 0x16
+	ComStmtExecute  byte = 0x17
+	ComStmtLongData byte = 0x18
+	ComStmtClose    byte = 0x19
+	ComStmtReset    byte = 0x1a
+)
+
+// A Command is one request that a client sent through a [Relay].
+type Command struct {
+	// Conn numbers the relay's connections from 1, in the order of their arrival.
+	Conn int
+	// Code is one of the Com constants.
+	Code byte
+	// Text is the SQL of a query or prepare, or of the prepared statement that
+	// the command refers to. Only its first 64 KB are kept.
+	Text string
+}
+
+// IsTrip reports whether the client waits for a reply.
+func (c Command) IsTrip() bool {
+	return c.Code != ComQuit && c.Code != ComStmtClose && c.Code != ComStmtLongData
+}
+
+// Runs reports whether the command runs its Text, directly or as a prepared statement.
+func (c Command) Runs() bool { return c.Code == ComQuery || c.Code == ComStmtExecute }
+
+// An Action says what a [Relay] does with a command. The zero Action passes it on.
+type Action struct {
+	// Delay holds the command back. It still arrives if the client has left by then.
+	Delay time.Duration
+	// DelayReply holds the reply back once the server has sent it.
+	DelayReply time.Duration
+	// Fault is what goes wrong after the delay.
+	Fault Fault
+}
+
+// A Fault is a way for a command to go wrong.
+type Fault int
+
+const (
+	// NoFault delivers the command and its reply.
+	NoFault Fault = iota
+	// DropCommand cuts the connection; the server never sees the command.
+	DropCommand
+	// LoseReply lets the server run the command, and cuts the connection when it answers.
+	LoseReply
+	// HoldReply lets the server run the command; the client never hears from it again.
+	HoldReply
+)

@@ -1,0 +1,126 @@
+package testdb
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"time"
+)
+
+// A dialect holds what the two servers spell differently.
+type dialect struct {
+	logReplicated string // the flag that lets a promoted replica serve its old primary
+	follow        string // takes a host and a port
+	delay         string // takes seconds
+	position      string
+	reached       string // takes a position, and waits up to a second for it
+	statusGrant   string
+}
+
+var (
+	mariaDBDialect = dialect{
+		logReplicated: "--log-slave-updates",
+		follow: "SET GLOBAL gtid_slave_pos = @@gtid_current_pos; CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, " +
+			"MASTER_USER = 'root', MASTER_CONNECT_RETRY = 1, MASTER_USE_GTID = slave_pos",
+		delay:       "CHANGE MASTER TO MASTER_DELAY = %d",
+		position:    "SELECT @@gtid_binlog_pos",
+		reached:     "SELECT MASTER_GTID_WAIT(?, 1) = 0",
+		statusGrant: "REPLICA MONITOR",
+	}
+	mySQLDialect = dialect{
+		logReplicated: "--log-replica-updates",
+		follow: "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', " +
+			"SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 86400, SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1",
+		delay:       "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = %d",
+		position:    "SELECT @@global.gtid_executed",
+		reached:     "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 1) = 0",
+		statusGrant: "REPLICATION CLIENT",
+	}
+)
+
+func (s *Server) dialect() *dialect {
+	if s.IsMySQL() {
+		return &mySQLDialect
+	}
+	return &mariaDBDialect
+}
+
+// ReplicaStatusPrivilege names the privilege that SHOW REPLICA STATUS needs here.
+func (s *Server) ReplicaStatusPrivilege() string { return s.dialect().statusGrant }
+
+// ReplicateFrom makes s a read-only replica of primary, which needs
+// [Options.Binlog]. It returns once s has all that primary has ever committed,
+// users included. A former primary can follow its promoted replica.
+func (s *Server) ReplicateFrom(ctx context.Context, primary *Server) error {
+	var logging bool
+	if err := primary.Admin.QueryRowContext(ctx, "SELECT @@log_bin").Scan(&logging); err != nil {
+		return err
+	}
+	if !logging {
+		return fmt.Errorf("cannot replicate from %s: start it with Options.Binlog", primary.Addr)
+	}
+	host, port, err := net.SplitHostPort(primary.Addr)
+	if err != nil {
+		return err
+	}
+	if err := s.SetReadOnly(ctx, true); err != nil {
+		return err
+	}
+	if err := s.reconfigure(ctx, fmt.Sprintf(s.dialect().follow, host, port)); err != nil {
+		return err
+	}
+	return s.CatchUp(ctx, primary)
+}
+
+// CatchUp waits until the replica s has applied what primary has committed so far.
+func (s *Server) CatchUp(ctx context.Context, primary *Server) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	var position string
+	if err := primary.Admin.QueryRowContext(ctx, s.dialect().position).Scan(&position); err != nil {
+		return err
+	}
+	return poll(ctx, "the replica to catch up", func() (reached bool, err error) {
+		if err := s.Admin.QueryRowContext(ctx, s.dialect().reached, position).Scan(&reached); err != nil {
+			return false, fmt.Errorf("wait for the replica to catch up: %w\n%s", err, s.box.logTail())
+		}
+		return reached, nil
+	})
+}
+
+// StopReplication pauses a replica, whose lag then reads as NULL.
+func (s *Server) StopReplication(ctx context.Context) error { return s.exec(ctx, "STOP REPLICA") }
+
+// StartReplication undoes [Server.StopReplication].
+func (s *Server) StartReplication(ctx context.Context) error { return s.exec(ctx, "START REPLICA") }
+
+// DelayReplication has a replica apply each commit d late, in whole seconds.
+// Its lag grows only while a commit is waiting.
+func (s *Server) DelayReplication(ctx context.Context, d time.Duration) error {
+	return s.reconfigure(ctx, fmt.Sprintf(s.dialect().delay, int(d.Seconds())))
+}
+
+// Promote ends replication and makes s writable. Call [Server.CatchUp] first to lose nothing.
+func (s *Server) Promote(ctx context.Context) error {
+	if err := s.exec(ctx, "STOP REPLICA; RESET REPLICA ALL"); err != nil {
+		return err
+	}
+	return s.SetReadOnly(ctx, false)
+}
+
+// SetReadOnly sets read_only, which stops all but root from writing. It survives a restart.
+func (s *Server) SetReadOnly(ctx context.Context, on bool) error {
+	s.readOnly.Store(on)
+	return s.exec(ctx, fmt.Sprint("SET GLOBAL read_only = ", on))
+}
+
+func (s *Server) reconfigure(ctx context.Context, change string) error {
+	return s.exec(ctx, "STOP REPLICA; "+change+"; START REPLICA")
+}
+
+func (s *Server) exec(ctx context.Context, statements string) error {
+	if _, err := s.Admin.ExecContext(ctx, statements); err != nil {
+		return fmt.Errorf("%s: %w", statements, err)
+	}
+	return nil
+}
