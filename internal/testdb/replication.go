@@ -10,7 +10,7 @@ import (
 // A dialect holds what the two servers spell differently.
 type dialect struct {
 	logReplicated string // the flag that lets a promoted replica serve its old primary
-	follow        string // takes a host and a port
+	follow        string // takes a host, a port and a password
 	delay         string // takes seconds
 	position      string
 	reached       string // takes a position, and waits up to a second for it
@@ -21,7 +21,7 @@ var (
 	mariaDBDialect = dialect{
 		logReplicated: "--log-slave-updates",
 		follow: "SET GLOBAL gtid_slave_pos = @@gtid_current_pos; CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, " +
-			"MASTER_USER = 'root', MASTER_CONNECT_RETRY = 1, MASTER_USE_GTID = slave_pos",
+			"MASTER_USER = 'root', MASTER_PASSWORD = '%s', MASTER_CONNECT_RETRY = 1, MASTER_USE_GTID = slave_pos",
 		delay:       "CHANGE MASTER TO MASTER_DELAY = %d",
 		position:    "SELECT @@gtid_binlog_pos",
 		reached:     "SELECT MASTER_GTID_WAIT(?, 1) = 0",
@@ -30,7 +30,7 @@ var (
 	mySQLDialect = dialect{
 		logReplicated: "--log-replica-updates",
 		follow: "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', " +
-			"SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 86400, SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1",
+			"SOURCE_PASSWORD = '%s', SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 86400, SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1",
 		delay:       "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = %d",
 		position:    "SELECT @@global.gtid_executed",
 		reached:     "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 1) = 0",
@@ -66,7 +66,7 @@ func (s *Server) ReplicateFrom(ctx context.Context, primary *Server) error {
 	if err := s.SetReadOnly(ctx, true); err != nil {
 		return err
 	}
-	if err := s.reconfigure(ctx, fmt.Sprintf(s.dialect().follow, host, port)); err != nil {
+	if err := s.reconfigure(ctx, fmt.Sprintf(s.dialect().follow, host, port, primary.rootPassword)); err != nil {
 		return err
 	}
 	return s.CatchUp(ctx, primary)

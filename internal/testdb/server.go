@@ -6,6 +6,7 @@ package testdb
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"database/sql"
 	"fmt"
@@ -28,11 +29,15 @@ type Options struct {
 	Binlog bool
 	// TLS offers a certificate for 127.0.0.1 and localhost; see [Server.RootCAs].
 	TLS bool
+	// ProtectRoot gives root a random password, known only to [Server.Admin], for
+	// a server that runs for long on a machine with other users.
+	ProtectRoot bool
 	// Flags go last on the server's command line, so they override the defaults.
 	Flags []string
 }
 
-// A Server is a running database server with its own files. Its root has no password.
+// A Server is a running database server with its own files.
+// Its root has no password unless [Options.ProtectRoot] is set.
 type Server struct {
 	// Addr is the TCP address, on loopback.
 	Addr string
@@ -48,6 +53,7 @@ type Server struct {
 	installation installation
 	box          *sandbox
 	flags        []string
+	rootPassword string
 	readOnly     atomic.Bool
 
 	mu      sync.Mutex // guards process and stopped
@@ -114,8 +120,23 @@ func (s *Server) prepare(template *sandbox, opts Options) error {
 			return fmt.Errorf("issue a certificate: %w", err)
 		}
 	}
+	if opts.ProtectRoot {
+		if err := s.protectRoot(); err != nil {
+			return err
+		}
+	}
 	s.flags = append(s.flags, opts.Flags...)
 	return s.openAdmin()
+}
+
+// protectRoot uses an init file, which runs before the first client is let in.
+func (s *Server) protectRoot() error {
+	s.rootPassword = rand.Text()
+	file := s.box.path("init.sql")
+	s.flags = append(s.flags, "--init-file="+file)
+	return os.WriteFile(file, []byte("SET sql_log_bin = 0;\n"+
+		"DROP USER IF EXISTS root@'127.0.0.1', root@'::1';\n"+
+		"ALTER USER root@localhost IDENTIFIED BY '"+s.rootPassword+"';\n"), 0o600)
 }
 
 func (s *Server) servingFlags() []string {
@@ -141,7 +162,7 @@ func (s *Server) servingFlags() []string {
 // the session settings that tests change globally.
 func (s *Server) openAdmin() error {
 	cfg := mysql.NewConfig()
-	cfg.User, cfg.Net, cfg.Addr = "root", "unix", s.Socket
+	cfg.User, cfg.Passwd, cfg.Net, cfg.Addr = "root", s.rootPassword, "unix", s.Socket
 	cfg.MultiStatements, cfg.InterpolateParams = true, true
 	cfg.Params = map[string]string{"autocommit": "1", "completion_type": "0", "lock_wait_timeout": "30"}
 	cfg.Logger = &mysql.NopLogger{}

@@ -226,3 +226,12 @@ func TestOnlyThePrimaryNeedsABinaryLog(t *testing.T) {
 	_, err := open(t, r.DSNAt(replica.Addr, r.Schemas[0])).Exec("SHOW REPLICA STATUS")
 	must(t, err)
 }
+
+func TestAProtectedRootLetsInOnlyAdminAndReplicas(t *testing.T) {
+	s := dbtest.Start(t, testdb.Options{ProtectRoot: true, Binlog: true})
+	if err := open(t, "root@tcp("+s.Addr+")/").Ping(); !errors.Is(err, &mysql.MySQLError{Number: 1045}) {
+		t.Errorf("root with no password: %v, want 1045", err)
+	}
+	dbtest.NewOn(t, s, 1)
+	must(t, dbtest.Start(t, testdb.Options{}).ReplicateFrom(t.Context(), s))
+}
