@@ -1,0 +1,169 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The errors in this file complete a sentence that starts with the value. The
+// caller supplies that, as only it knows whether the value is safe to show.
+
+func notAllowed(accepts string) error { return errors.New("is not allowed; write " + accepts) }
+
+func meansOff(text string) bool {
+	switch strings.ToLower(text) {
+	case "0", "none", "off", "false", "no":
+		return true
+	}
+	return false
+}
+
+// count is a number of connections or statements.
+type count struct {
+	off  string // how Off is spelt, or "" if it is not allowed
+	auto bool
+}
+
+func (k count) parse(text string) (int, error) {
+	if strings.EqualFold(text, "auto") {
+		return Auto, nil
+	}
+	n, err := strconv.Atoi(text)
+	switch {
+	case meansOff(text), err == nil && n == 0:
+		return Off, nil
+	case err != nil, n < 0:
+		return 0, notAllowed(k.accepts())
+	}
+	return n, nil
+}
+
+func (k count) valid(n int) bool {
+	return n >= 1 && n <= maxCount || n == Off && k.off != "" || n == Auto && k.auto
+}
+
+func (k count) format(n int) string {
+	switch n {
+	case Off:
+		return cmp.Or(k.off, "none")
+	case Auto:
+		return "auto"
+	}
+	return strconv.Itoa(n)
+}
+
+func (k count) accepts() string {
+	least, word := 1, ""
+	switch k.off {
+	case "0":
+		least = 0
+	case "none":
+		word = ", or none"
+	}
+	if k.auto {
+		word = ", or auto"
+	}
+	return fmt.Sprintf("a whole number from %d to %d%s", least, maxCount, word)
+}
+
+type duration struct{}
+
+var bareNumber = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
+
+func (k duration) parse(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	switch {
+	case meansOff(text), err == nil && d == 0:
+		return Off, nil
+	case bareNumber.MatchString(text):
+		return 0, errors.New("has no unit; add ms, s, m or h, as in 30s")
+	case err != nil:
+		return 0, errors.New("is not a duration; write a number and one of the units ms, s, m and h, as in 30s or 1h30m, or none")
+	case d < 0:
+		return 0, notAllowed(k.accepts())
+	}
+	return d, nil
+}
+
+func (duration) valid(d time.Duration) bool { return d == Off || d >= minDuration && d <= maxDuration }
+
+func (duration) format(d time.Duration) string {
+	if d == Off {
+		return "none"
+	}
+	return FormatDuration(d)
+}
+
+func (duration) accepts() string {
+	return fmt.Sprintf("a duration from %s to %s, or none", FormatDuration(minDuration), FormatDuration(maxDuration))
+}
+
+// FormatDuration spells d as a person would in the file: 10m, not 10m0s.
+func FormatDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+type toggle struct{}
+
+func (k toggle) parse(text string) (Switch, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return On, nil
+	case "false", "no", "off", "0":
+		return Off, nil
+	}
+	return 0, notAllowed(k.accepts())
+}
+
+func (toggle) valid(s Switch) bool { return s == On || s == Off }
+
+func (k toggle) format(s Switch) string {
+	if !k.valid(s) {
+		return strconv.Itoa(int(s))
+	}
+	return strconv.FormatBool(s == On)
+}
+
+func (toggle) accepts() string { return "true or false" }
+
+type prepareMode struct{}
+
+func (prepareMode) parse(text string) (PrepareMode, error) {
+	return PrepareMode(strings.ToLower(text)), nil
+}
+func (prepareMode) valid(m PrepareMode) bool    { return m == PrepareServer || m == PrepareClient }
+func (prepareMode) format(m PrepareMode) string { return string(m) }
+func (prepareMode) accepts() string             { return "server or client" }
+
+type heartbeat struct{}
+
+const ping = "ping"
+
+// One word, such as "none" or "30s", is a value meant for keepalive.
+var oneWord = regexp.MustCompile(`^\s*[\w.]*\s*$`)
+
+func (heartbeat) parse(text string) (string, error) { return text, nil }
+func (heartbeat) valid(text string) bool {
+	return strings.EqualFold(text, ping) || !oneWord.MatchString(text)
+}
+func (heartbeat) format(text string) string { return text }
+func (heartbeat) accepts() string           { return "ping, or a statement such as SELECT 1" }
+
+type filePath struct{}
+
+func (filePath) parse(text string) (string, error) { return text, nil }
+func (filePath) valid(text string) bool            { return text != "" && !strings.Contains(text, "\x00") }
+func (filePath) format(text string) string         { return text }
+func (filePath) accepts() string                   { return "a path" }

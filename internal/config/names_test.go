@@ -1,0 +1,74 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestEntriesExpand(t *testing.T) {
+	for text, want := range map[string]string{
+		"orders":           "orders",
+		"o_{8..11}":        "o_8 o_9 o_10 o_11",
+		"o_{08..11}":       "o_08 o_09 o_10 o_11",
+		"o_{098..101}_x":   "o_098_x o_099_x o_100_x o_101_x",
+		"o_{00..00}":       "o_00",
+		"{0..1}_{5..6}":    "0_5 0_6 1_5 1_6",
+		`a\{0..1\}\*\/\\b`: `a{0..1}*/\b`,
+		`a\b\`:             `a\b\`,
+		"a`b'c%?[":         "a`b'c%?[",
+	} {
+		if got := strings.Join(placing(t, []string{text}).Hosts[0].Schemas, " "); got != want {
+			t.Errorf("%s gave %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestARangeMayBePartOfAPattern(t *testing.T) {
+	h := placing(t, []string{"t{1..2}_*"}).Hosts[0]
+	if !slices.Equal(h.Patterns, []string{"t1_*", "t2_*"}) || h.Schemas != nil {
+		t.Errorf("patterns %q, schemas %q", h.Patterns, h.Schemas)
+	}
+}
+
+func TestMalformedEntriesAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"o_{3..0}": "backwards", "o_{0..015}": "{000..015}", "o_{000..15}": "{000..015}",
+		"o_{0..3": "brace", "o_0..3}": "brace", "o_{a..c}": "brace", "o_{a,b}": "brace", "o_{-1..3}": "brace", "o_{0...3}": "brace",
+		"a*b*": "one star", "": "empty", "a ": "space", strings.Repeat("a", 63) + "{9..10}": "64",
+	} {
+		if _, err := Matcher([]string{text}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+var longNumber = regexp.MustCompile(`\.\.[0-9]{4}`)
+
+func FuzzEntry(f *testing.F) {
+	for _, seed := range []string{"o_{00..15}", "t_*", `db{1..2}/a\/b`, `\`, "{1..2}{1..12}*"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if CheckSchemaName(text) == nil {
+			if got := placing(t, []string{Escape(text)}).Hosts[0].Schemas; !slices.Equal(got, []string{text}) {
+				t.Fatalf("%q, escaped, gave %q", text, got)
+			}
+		}
+		e, err := parseEntry(text)
+		if err != nil || e.size > 10_000 {
+			return
+		}
+		count := 0
+		for n := range e.names() {
+			count++
+			if n.star >= 0 && n.text[n.star] != '*' || n.slash >= 0 && n.text[n.slash] != '/' {
+				t.Fatalf("%q gave %+v", text, n)
+			}
+		}
+		if count != e.size {
+			t.Fatalf("%q gave %d names but was counted as %d", text, count, e.size)
+		}
+	})
+}

@@ -1,0 +1,252 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+func resolve(t testing.TB, cfg Config) *Plan {
+	t.Helper()
+	plan, err := Resolve(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+// oneHost resolves a fleet of one host, with settings at both levels.
+func oneHost(t testing.TB, shared, own Settings) *HostPlan {
+	t.Helper()
+	return resolve(t, Config{Settings: shared, Hosts: []Host{{Addr: "db1", Settings: own}}}).Hosts[0]
+}
+
+// placing resolves a fleet with one host for each list of schemas.
+func placing(t testing.TB, schemas ...[]string) *Plan {
+	t.Helper()
+	cfg := Config{Settings: Settings{DSN: "app@/"}}
+	for i, list := range schemas {
+		cfg.Hosts = append(cfg.Hosts, Host{Addr: string(rune('a' + i)), Schemas: list})
+	}
+	return resolve(t, cfg)
+}
+
+func TestDefaults(t *testing.T) {
+	h := oneHost(t, Settings{DSN: "app@/"}, Settings{})
+	want := Values{
+		MaxConns: 16, MaxIdle: 16, StatementCache: Auto, DefaultMaxConns: true, StrictSessions: true, ReplicaFallback: true,
+		AcquireTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxLifetime: 30 * time.Minute,
+		Keepalive: time.Minute, DialTimeout: 10 * time.Second,
+	}
+	if h.Values != want || h.Name != "db1:3306" || h.Addr != "db1:3306" {
+		t.Errorf("host %s at %s has\n%+v, want\n%+v", h.Name, h.Addr, h.Values, want)
+	}
+}
+
+func TestAHostInheritsEverySettingAndCanOverrideEach(t *testing.T) {
+	shared := Settings{
+		DSN: "app@/?timeout=3s&rejectReadOnly=true", MaxConns: 9, MinConns: 2, MaxIdle: 3, MaxConnsPerSchema: 4, StatementCache: 5,
+		AcquireTimeout: 1e9, QueryTimeout: 2e9, IdleTimeout: 3e9, MaxLifetime: 4e9, Keepalive: 5e9, LeakThreshold: 6e9, MaxReplicaLag: 7e9,
+		Heartbeat: "DO 1", Prepare: PrepareClient, StrictSessions: On, ReplicaFallback: On, FollowPrimary: On,
+	}
+	want := Values{
+		MaxConns: 9, MinConns: 2, MaxIdle: 3, MaxConnsPerSchema: 4, StatementCache: 5,
+		AcquireTimeout: 1e9, QueryTimeout: 2e9, IdleTimeout: 3e9, MaxLifetime: 4e9, Keepalive: 5e9, LeakThreshold: 6e9, MaxReplicaLag: 7e9,
+		Heartbeat: "DO 1", ClientPrepare: true, StrictSessions: true, ReplicaFallback: true, FollowPrimary: true,
+		DialTimeout: 3e9, RetryReadOnly: true,
+	}
+	if got := oneHost(t, shared, Settings{}).Values; got != want {
+		t.Errorf("inherited %+v", got)
+	}
+	own := Settings{
+		MaxConns: 1, MinConns: Off, MaxIdle: Off, MaxConnsPerSchema: Off, StatementCache: Off,
+		AcquireTimeout: Off, QueryTimeout: Off, IdleTimeout: Off, MaxLifetime: Off, Keepalive: Off, LeakThreshold: Off, MaxReplicaLag: Off,
+		Heartbeat: "ping", Prepare: PrepareServer, StrictSessions: Off, ReplicaFallback: Off, FollowPrimary: Off,
+	}
+	if got := oneHost(t, shared, own).Values; got != (Values{MaxConns: 1, DialTimeout: 3e9, RetryReadOnly: true}) {
+		t.Errorf("overrode to %+v", got)
+	}
+}
+
+func TestAHostInAFileCanOverrideBackToZero(t *testing.T) {
+	h := loadText(t, `dsn: app@/
+min_conns: 2
+statement_cache: 9
+query_timeout: 1s
+hosts: [{addr: a, min_conns: 0, max_idle: 0, statement_cache: 0, query_timeout: 0, keepalive: 0s, idle_timeout: none}]`).Hosts[0]
+	if h.MinConns+h.MaxIdle+h.StatementCache != 0 || h.QueryTimeout+h.Keepalive+h.IdleTimeout != 0 {
+		t.Errorf("got %+v", h.Values)
+	}
+}
+
+func TestMaxIdleNeverPassesMaxConns(t *testing.T) {
+	if h := oneHost(t, Settings{DSN: "app@/", MaxIdle: 8}, Settings{MaxConns: 4}); h.MaxIdle != 4 {
+		t.Errorf("max_idle is %d", h.MaxIdle)
+	}
+}
+
+func TestAHostsDSNReplacesTheFleetsWithItsParameters(t *testing.T) {
+	h := oneHost(t, Settings{DSN: "app@/?pool_max_conns=3&interpolateParams=true", MinConns: 1}, Settings{DSN: "other@/?pool_keepalive=2s"})
+	if h.MaxConns != 16 || h.ClientPrepare || h.MinConns != 1 || h.Keepalive != 2*time.Second {
+		t.Errorf("got %+v", h.Values)
+	}
+}
+
+func TestResolveRefuses(t *testing.T) {
+	callback := func(context.Context, string) (string, string, error) { return "", "", nil }
+	for want, s := range map[string]Settings{
+		"host db1: max_conns":       {MaxConns: Off},
+		"host db1: min_conns":       {MinConns: Auto},
+		"host db1: statement_cache": {StatementCache: -3},
+		"host db1: query_timeout":   {QueryTimeout: 30},
+		"host db1: follow_primary":  {FollowPrimary: 2},
+		"server or client":          {Prepare: "Client"},
+		"both DSN and MySQL":        {DSN: "a@/", MySQL: mysql.NewConfig()},
+		"MySQL.Addr":                {MySQL: &mysql.Config{Addr: "db:1"}},
+		"MySQL.DBName":              {MySQL: &mysql.Config{DBName: "a"}},
+		"pool owns":                 {MySQL: &mysql.Config{Params: map[string]string{"autocommit": "0"}}},
+		"pool_max_conns?":           {MySQL: &mysql.Config{Params: map[string]string{"pool_max_con": "1"}}},
+		"unknown config name":       {MySQL: &mysql.Config{TLSConfig: "nowhere"}},
+		"Credentials is set":        {PasswordFile: "pw", Credentials: callback},
+		"makes it \"client\"":       {DSN: "a@/?interpolateParams=true", Prepare: PrepareServer},
+		"escaped safely":            {DSN: "a@/?charset=utf8mb4,gbk", Prepare: PrepareClient},
+		"character set":             {DSN: "a@/?character_set_client=%27SJIS%27", Prepare: PrepareClient},
+	} {
+		_, err := Resolve(Config{Settings: Settings{DSN: "app@/"}, Hosts: []Host{{Name: "db1", Addr: "db1", Settings: s}}})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAPlanSharesNothingWithItsConfig(t *testing.T) {
+	driver := mysql.NewConfig()
+	driver.User, driver.Params = "app", map[string]string{"a": "1", "pool_max_conns": "2"}
+	cfg := Config{Settings: Settings{MySQL: driver}, Shards: []string{"s"}, Hosts: []Host{{Addr: "a", Replicas: []string{"b:1"}, Schemas: []string{"s"}}}}
+	plan := resolve(t, cfg)
+	before := summary(t, plan)
+	if len(driver.Params) != 2 {
+		t.Errorf("Resolve changed its argument's Params to %v", driver.Params)
+	}
+	driver.User, driver.Params["a"], cfg.Shards[0], cfg.Hosts[0].Replicas[0], cfg.Hosts[0].Schemas[0] = "x", "x", "x", "x", "x"
+	driverFor(t, plan.Hosts[0], "a:1").Params["a"] = "x"
+	if after := summary(t, plan); after != before {
+		t.Errorf("the plan went from\n%sto\n%s", before, after)
+	}
+}
+
+func TestShardsKeepTheirNumbersWhereverTheyLive(t *testing.T) {
+	plan := loadText(t, `dsn: app@/
+shards: [b, a, "db{1..2}/orders", db2/t_1, /run/db.sock/orders]
+hosts:
+  - {name: db2, addr: b, schemas: [a, orders, t_*]}
+  - {name: db1, addr: a, schemas: [b, orders, t_*]}
+  - {addr: /run/db.sock, schemas: orders}`)
+	if want := []Place{{1, "b"}, {0, "a"}, {1, "orders"}, {0, "orders"}, {0, "t_1"}, {2, "orders"}}; !slices.Equal(plan.Shards, want) {
+		t.Errorf("got %v, want %v", plan.Shards, want)
+	}
+}
+
+func TestLocate(t *testing.T) {
+	plan := placing(t,
+		[]string{"tenant_*", "twice", "both_*", "tenant_eu_home"},
+		[]string{"tenant_eu_*", "twice", "both_*", "*_archive", "tenant_old*_archive"},
+		[]string{"*", "sys"})
+	const unknown, ambiguous = -1, -2
+	for schema, want := range map[string]int{
+		"tenant_a": 0, "tenant_eu_a": 1, "tenant_eu_home": 0, "x_archive": 1, "other": 2, "Tenant_a": 2, "sys": 2,
+		"tenant_eu_a_archive": 1, "tenant_old1_archive": 1,
+		"twice": ambiguous, "both_a": ambiguous, "tenant_a_archive": ambiguous,
+		"mysql": unknown, "MySQL": unknown, "SYS": unknown, "Information_Schema": unknown, "performance_schema": unknown,
+		"": unknown, "mysql ": unknown, "a\x00": unknown, "a\xff": unknown, strings.Repeat("a", 65): unknown, strings.Repeat("é", 64): 2,
+	} {
+		got, err := plan.Locate(schema)
+		switch {
+		case errors.Is(err, ErrUnknownSchema):
+			got = unknown
+		case errors.Is(err, ErrAmbiguousSchema):
+			got = ambiguous
+		}
+		if got != want {
+			t.Errorf("Locate(%q) = %d, %v; want %d", schema, got, err, want)
+		}
+		for host := range plan.Hosts {
+			if places := host == want || want == ambiguous && host < 2; plan.Places(host, schema) != places {
+				t.Errorf("Places(%d, %q) is not %v", host, schema, places)
+			}
+		}
+	}
+}
+
+func TestLocateAllocatesNothing(t *testing.T) {
+	plan := placing(t, []string{"orders", "tenant_*", "*_x"})
+	allocs := testing.AllocsPerRun(100, func() {
+		for _, schema := range [...]string{"orders", "tenant_a_x"} {
+			if _, err := plan.Locate(schema); err != nil || !plan.Places(0, schema) {
+				t.Fatal(schema, err)
+			}
+		}
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
+// The index of shapes must agree with comparing every pair of patterns.
+func TestPatternsPlaceAsTheRuleSays(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	word := func(most int) string {
+		letters := make([]byte, random.IntN(most+1))
+		for i := range letters {
+			letters[i] = "ab"[random.IntN(2)]
+		}
+		return string(letters)
+	}
+	for range 500 {
+		lists := make([][]string, 3)
+		for host := range lists {
+			for range 3 {
+				if p := word(2) + "*" + word(2); !slices.Contains(lists[host], p) {
+					lists[host] = append(lists[host], p)
+				}
+			}
+		}
+		plan := placing(t, lists...)
+		for range 20 {
+			schema := "a" + word(4)
+			want := claimantsByRule(lists, schema)
+			for host := range lists {
+				if plan.Places(host, schema) != slices.Contains(want, host) {
+					t.Fatalf("%v: Places(%d, %s) disagrees with %v", lists, host, schema, want)
+				}
+			}
+			if host, err := plan.Locate(schema); (err == nil) != (len(want) == 1) || err == nil && host != want[0] {
+				t.Fatalf("%v: Locate(%s) = %d, %v; claimed by %v", lists, schema, host, err, want)
+			}
+		}
+	}
+}
+
+func claimantsByRule(lists [][]string, schema string) (hosts []int) {
+	admits := func(pattern, text string) bool {
+		prefix, suffix, _ := strings.Cut(pattern, "*")
+		rest, ok := strings.CutPrefix(text, prefix)
+		return ok && strings.HasSuffix(rest, suffix)
+	}
+	for host, list := range lists {
+		if slices.ContainsFunc(list, func(p string) bool {
+			return admits(p, schema) && !slices.ContainsFunc(slices.Concat(lists...), func(tighter string) bool {
+				return tighter != p && admits(tighter, schema) && admits(p, tighter)
+			})
+		}) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}

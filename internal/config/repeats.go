@@ -1,0 +1,63 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// checkRepeats refuses what the pool could run, but in a file is almost surely
+// a block that was copied and not fully edited.
+func (p *Plan) checkRepeats(cfg Config) error {
+	if err := p.checkRepeatedAddresses(cfg); err != nil {
+		return err
+	}
+	return p.checkRepeatedSchemas(cfg)
+}
+
+func (p *Plan) checkRepeatedAddresses(cfg Config) error {
+	// One server may be listed once for each of its accounts.
+	type account struct{ addr, dsn string }
+	primaries := map[account]string{}
+	for i, h := range p.Hosts {
+		key := account{strings.ToLower(h.Addr), cmp.Or(cfg.Hosts[i].DSN, cfg.DSN)}
+		if other, twice := primaries[key]; twice {
+			return p.owner(i).wrong("addr", fmt.Errorf(
+				"%s is listed twice, as hosts %s and %s; merge the two so that they share one budget", h.Addr, other, h.Name))
+		}
+		primaries[key] = h.Name
+		seen := map[string]bool{key.addr: true}
+		for j, addr := range h.Replicas {
+			if seen[strings.ToLower(addr)] {
+				return p.owner(i).wrongEntry("replicas", j, fmt.Errorf("%s is listed twice in host %s; remove one", addr, h.Name))
+			}
+			seen[strings.ToLower(addr)] = true
+		}
+	}
+	return nil
+}
+
+// checkRepeatedSchemas refuses a name that several hosts list and no shard
+// tells apart, since no call could reach it.
+func (p *Plan) checkRepeatedSchemas(cfg Config) error {
+	if len(p.listed.others) == 0 {
+		return nil
+	}
+	sharded := make(map[string]bool, len(p.Shards))
+	for _, shard := range p.Shards {
+		sharded[shard.Schema] = true
+	}
+	for host, h := range cfg.Hosts {
+		for i, text := range h.Schemas {
+			e, _ := parseEntry(text) // Resolve has accepted it
+			for n := range e.names() {
+				if first := int(p.listed.first[n.text]); n.star < 0 && first != host && !sharded[n.text] {
+					return p.owner(host).wrongEntry("schemas", i, fmt.Errorf(
+						"%s is listed twice, by hosts %s and %s; remove it from one, or tell them apart in shards, as in %s",
+						shown(n.text), p.Hosts[first].Name, p.Hosts[host].Name, shown(p.Hosts[first].Name+"/"+n.text)))
+				}
+			}
+		}
+	}
+	return nil
+}

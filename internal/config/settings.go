@@ -1,0 +1,178 @@
+package config
+
+import (
+	"fmt"
+	"time"
+)
+
+// A setting is one row of the table that YAML keys, pool_ parameters,
+// validation and the reference in the docs all follow.
+type setting struct {
+	name     string
+	fallback string // the default, as the file would spell it
+	field    field
+	meaning  string
+}
+
+// Two defaults are not values, so they are not parsed.
+const (
+	likeMaxConns = "max_conns"
+	noDefault    = ""
+)
+
+var table = []setting{
+	{"max_conns", "16",
+		bind(count{}, func(s *Settings) *int { return &s.MaxConns }),
+		"The most connections to one server, over all its schemas. Dials and closes in progress count."},
+	{"min_conns", "0",
+		bind(count{off: "0"}, func(s *Settings) *int { return &s.MinConns }),
+		"Connections kept open to each server. At most `max_conns` and `max_idle`."},
+	{"max_idle", likeMaxConns,
+		bind(count{off: "0"}, func(s *Settings) *int { return &s.MaxIdle }),
+		"A connection returned beyond this many idle ones is closed."},
+	{"max_conns_per_schema", "none",
+		bind(count{off: "none"}, func(s *Settings) *int { return &s.MaxConnsPerSchema }),
+		"The most connections that one schema may borrow at once."},
+	{"acquire_timeout", "10s",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.AcquireTimeout }),
+		"The longest wait for a connection. A sooner context deadline wins."},
+	{"query_timeout", "none",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.QueryTimeout }),
+		"The longest that a statement may run, reading its rows included."},
+	{"idle_timeout", "10m",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.IdleTimeout }),
+		"Closes connections above `min_conns` that have been idle for so long."},
+	{"max_lifetime", "30m",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.MaxLifetime }),
+		"Replaces connections of about this age, with jitter."},
+	{"keepalive", "1m",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.Keepalive }),
+		"The interval between heartbeats on an idle connection, lowered to fit the server's `wait_timeout`."},
+	{"heartbeat", ping,
+		bind(heartbeat{}, func(s *Settings) *string { return &s.Heartbeat }),
+		"The protocol's ping, or a statement for proxies that answer pings themselves."},
+	{"leak_threshold", "none",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.LeakThreshold }),
+		"Logs who has held a connection for longer."},
+	{"prepare", "server",
+		bind(prepareMode{}, func(s *Settings) *PrepareMode { return &s.Prepare }),
+		"`client` has the driver escape arguments, as the DSN's `interpolateParams=true` does."},
+	{"statement_cache", "auto",
+		bind(count{off: "0", auto: true}, func(s *Settings) *int { return &s.StatementCache }),
+		"Prepared statements kept on each connection. `auto` keeps up to 256, and fewer when the server runs short."},
+	{"strict_sessions", "true",
+		bind(toggle{}, func(s *Settings) *Switch { return &s.StrictSessions }),
+		"Counting on session state from one call to the next, outside a `*sql.Conn` or a transaction, is an error. When false, it is logged."},
+	{"max_replica_lag", "none",
+		bind(duration{}, func(s *Settings) *time.Duration { return &s.MaxReplicaLag }),
+		"Takes a replica out of use while it is further behind, or its replication is stopped."},
+	{"replica_fallback", "true",
+		bind(toggle{}, func(s *Settings) *Switch { return &s.ReplicaFallback }),
+		"Replica reads go to the primary while no replica is healthy."},
+	{"follow_primary", "false",
+		bind(toggle{}, func(s *Settings) *Switch { return &s.FollowPrimary }),
+		"When the primary turns read-only, looks for the one writable server among the host's addresses."},
+	{"password_file", noDefault,
+		bind(filePath{}, func(s *Settings) *string { return &s.PasswordFile }),
+		"A file that holds the password in place of the DSN's, read again at each dial."},
+}
+
+var defaults = func() (s Settings) {
+	for _, row := range table {
+		if row.fallback == likeMaxConns || row.fallback == noDefault {
+			continue
+		}
+		if err := row.field.parse(&s, row.fallback); err != nil {
+			panic(fmt.Sprintf("the default of %s: %v", row.name, err))
+		}
+	}
+	return s
+}()
+
+func findSetting(name string) (setting, bool) {
+	for _, row := range table {
+		if row.name == name {
+			return row, true
+		}
+	}
+	return setting{}, false
+}
+
+func settingNames(prefix string) []string {
+	names := make([]string, len(table))
+	for i, row := range table {
+		names[i] = prefix + row.name
+	}
+	return names
+}
+
+// inherit fills the table's unset fields of s from another level.
+func inherit(s, from *Settings) {
+	for _, row := range table {
+		row.field.inherit(s, from)
+	}
+}
+
+// A field is a member of Settings together with the kind of value that it holds.
+type field interface {
+	parse(s *Settings, text string) error
+	check(s *Settings) error
+	text(s *Settings) string // "" when unset
+	inherit(s, from *Settings)
+	accepts() string
+}
+
+// A kind reads, bounds and prints one type of value. The zero value means
+// unset, so parse never returns it and valid and format never see it.
+type kind[T comparable] interface {
+	parse(text string) (T, error)
+	valid(v T) bool
+	format(v T) string
+	accepts() string
+}
+
+type boundField[T comparable] struct {
+	kind kind[T]
+	in   func(*Settings) *T
+}
+
+func bind[T comparable](k kind[T], in func(*Settings) *T) field { return boundField[T]{k, in} }
+
+func (f boundField[T]) isSet(s *Settings) bool {
+	var unset T
+	return *f.in(s) != unset
+}
+
+func (f boundField[T]) parse(s *Settings, text string) error {
+	v, err := f.kind.parse(text)
+	if err != nil {
+		return err
+	}
+	if !f.kind.valid(v) {
+		return notAllowed(f.kind.accepts())
+	}
+	*f.in(s) = v
+	return nil
+}
+
+func (f boundField[T]) check(s *Settings) error {
+	if f.isSet(s) && !f.kind.valid(*f.in(s)) {
+		return fmt.Errorf("%s %w", shown(f.text(s)), notAllowed(f.kind.accepts()))
+	}
+	return nil
+}
+
+func (f boundField[T]) text(s *Settings) string {
+	if !f.isSet(s) {
+		return ""
+	}
+	return f.kind.format(*f.in(s))
+}
+
+func (f boundField[T]) inherit(s, from *Settings) {
+	if !f.isSet(s) {
+		*f.in(s) = *f.in(from)
+	}
+}
+
+func (f boundField[T]) accepts() string { return f.kind.accepts() }
