@@ -8,9 +8,7 @@ func (s *scanner) skipBody() {
 	for {
 		switch {
 		case s.tok.kind == endOfText:
-			if depth > 0 {
-				s.giveUp()
-			}
+			s.lex.ambiguous = s.lex.ambiguous || depth > 0
 			return
 		case s.tok.kind != semicolon && s.peek().kind == colon: // a label
 			s.skip()
@@ -29,7 +27,7 @@ func (s *scanner) skipBody() {
 			if depth <= 0 {
 				return
 			}
-			s.skip()
+			s.step()
 		}
 	}
 }
@@ -75,7 +73,7 @@ func (s *scanner) skipCondition(keyword string) {
 			return
 		}
 	}
-	s.giveUp()
+	s.lex.ambiguous = true
 }
 
 // skipHandlerHeader moves from a DECLARE to the statement of the handler that
@@ -87,7 +85,7 @@ func (s *scanner) skipHandlerHeader() bool {
 	for !s.tok.ends() && !s.tok.is("FOR") {
 		s.skip()
 	}
-	for more := !s.tok.ends(); more; more = s.tok.kind == comma {
+	for more := true; more; more = s.tok.kind == comma {
 		s.skip()
 		for s.tok.isOneOf("NOT", "SQLSTATE") || s.prev.is("SQLSTATE") && s.tok.is("VALUE") {
 			s.skip()

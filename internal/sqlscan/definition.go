@@ -109,8 +109,8 @@ func (s *scanner) routineHeader() {
 		}
 		return
 	}
-	for s.tok.kind == text || s.tok.isOneOf("COMMENT", "LANGUAGE", "JAVASCRIPT", "SQL", "NOT", "DETERMINISTIC",
-		"CONTAINS", "NO", "READS", "MODIFIES", "DATA", "SECURITY", "DEFINER", "INVOKER") {
+	for s.tok.kind == text || s.tok.kind == word && s.prev.is("LANGUAGE") || s.tok.isOneOf(
+		"COMMENT", "LANGUAGE", "SQL", "NOT", "DETERMINISTIC", "CONTAINS", "NO", "READS", "MODIFIES", "DATA", "SECURITY", "DEFINER", "INVOKER") {
 		s.skip()
 	}
 }

@@ -11,13 +11,7 @@ func (s *scanner) observe() {
 		if st.query {
 			s.observeQueryWord()
 		}
-		if s.prev.kind == dot && s.lex.mode&oracleSyntax != 0 {
-			s.observeOracleSequence()
-		} else if s.tok.is("FOR") && s.prev.is("VALUE") {
-			s.add(st.ifValueFor)
-		} else if s.tok.is("VALUE") {
-			st.ifValueFor = sequenceEffects(s.prev)
-		}
+		s.observeSequence()
 	case openParen:
 		st.depth++
 		s.observeCall()
@@ -66,10 +60,12 @@ func (s *scanner) observeQueryWord() {
 		if !s.stmt.effects.Has(NeedsSchema) && !s.peek().is("DUAL") {
 			s.add(NeedsSchema)
 		}
-	case t.is("TABLE"), t.is("JOIN"):
+	case t.is("TABLE"), s.prev.is("INTO"): // OUTFILE's path starts at the schema
 		s.add(NeedsSchema)
 	case s.prev.kind == dot:
-	case t.is("INTO"), t.is("DELETE"), t.is("UPDATE") && !s.prev.is("FOR"):
+	case t.is("INTO"):
+		s.add(Writes)
+	case t.is("DELETE"), t.is("UPDATE") && !s.prev.is("FOR"):
 		s.add(ordinary)
 	case t.is("INSERT"), t.is("REPLACE"):
 		if s.peek().kind != openParen {
@@ -98,7 +94,8 @@ func (s *scanner) observeCall() {
 	case "NEXTVAL", "SETVAL":
 		s.add(ordinary)
 	case "COALESCE", "CONCAT", "CONNECTION_ID", "GREATEST", "IFNULL", "LEAST", "NULLIF", "VERSION":
-	case "AND", "IF", "IN", "NOT", "OR", "SELECT", "THEN", "WHEN", "ELSE":
+	case "AND", "ELSE", "IF", "IN", "NOT", "OR", "SELECT", "THEN", "UNION", "WHEN":
+		// Reserved words, so a routine of that name has to be quoted.
 		if s.prev.kind == quotedName {
 			s.add(NeedsSchema)
 		}
@@ -107,23 +104,14 @@ func (s *scanner) observeCall() {
 	}
 }
 
-// sequenceEffects returns the effects of "<direction> VALUE FOR sequence".
-func sequenceEffects(direction token) Effects {
+// observeSequence looks for the ways to use a sequence that are not calls.
+func (s *scanner) observeSequence() {
+	oracleMember := s.prev.kind == dot && s.lex.mode&oracleSyntax != 0
+	valueFor := s.tok.is("VALUE") && s.peek().is("FOR")
 	switch {
-	case direction.is("PREVIOUS"):
-		return ReadsPrevious | NeedsSchema
-	case direction.is("NEXT"):
-		return ordinary
-	}
-	return 0
-}
-
-// observeOracleSequence looks for sequence.CURRVAL and sequence.NEXTVAL.
-func (s *scanner) observeOracleSequence() {
-	switch {
-	case s.tok.is("CURRVAL"):
-		s.add(ReadsPrevious)
-	case s.tok.is("NEXTVAL"):
-		s.add(Writes)
+	case valueFor && s.prev.is("PREVIOUS"), oracleMember && s.tok.is("CURRVAL"):
+		s.add(ReadsPrevious | NeedsSchema)
+	case valueFor && s.prev.is("NEXT"), oracleMember && s.tok.is("NEXTVAL"):
+		s.add(ordinary)
 	}
 }

@@ -30,7 +30,11 @@ func hide(sql string, mode Mode, limit int, keepNumbers bool) string {
 	for end := 0; !out.full; {
 		t := l.next()
 		// Past an ambiguity, what looks like a name may be inside a string.
-		if t.kind == endOfText || l.ambiguous || partial && l.pos == len(l.src) && t.kind != text {
+		if t.kind == endOfText || l.ambiguous {
+			break
+		}
+		// A number that lost its end, as in 12e+, looks like a name too.
+		if partial && t.kind != text && l.pos >= len(l.src)-1 {
 			break
 		}
 		if l.inCode {

@@ -1,6 +1,6 @@
 package sqlscan
 
-import "strings"
+import "unicode/utf8"
 
 // Scan returns the effects of a text in a session with the given mode. It
 // takes linear time and does not allocate.
@@ -38,20 +38,19 @@ type statement struct {
 	query       bool    // it is a read unless a keyword says otherwise
 	assignsVars bool    // it may assign any user variable that it names
 	ifEmptyCall Effects // what the call just opened does if it has no argument
-	ifValueFor  Effects // what the VALUE just read does if FOR follows
 	inSysVar    bool    // the next name is a system variable's, or its scope
 }
 
 func (s *scanner) statements() Effects {
 	var all Effects
 	first, modeChecked, mayChain := true, false, false
-	for s.skip(); s.tok.kind != endOfText; s.skip() {
+	for s.step(); s.tok.kind != endOfText; s.step() {
 		if s.tok.kind == semicolon {
 			continue
 		}
 		if s.stmt.changesMode && !modeChecked {
 			modeChecked = true
-			s.lex.ambiguous = s.lex.ambiguous || dependsOnMode(s.lex.src[s.lex.pos:])
+			s.lex.ambiguous = s.lex.ambiguous || dependsOnMode(s.lex.src[s.lex.pos-len(s.tok.src):])
 		}
 		s.readStatement()
 		mayChain = mayChain || s.stmt.mayChain
@@ -69,7 +68,12 @@ func (s *scanner) statements() Effects {
 
 // dependsOnMode reports whether the mode could decide where a text's quotes end.
 func dependsOnMode(sql string) bool {
-	return strings.Contains(sql, `\`)
+	for i := range len(sql) {
+		if c := sql[i]; c == '\\' || c == '[' || c == '`' && i > 0 && sql[i-1] >= utf8.RuneSelf {
+			return true
+		}
+	}
+	return false
 }
 
 func (e Effects) followedBy(next *statement) Effects {
@@ -116,16 +120,23 @@ func (s *scanner) giveUp() {
 	s.stmt.mayBegin = true
 }
 
-// skip moves to the next token without looking at what it does.
-func (s *scanner) skip() {
+// step moves to the next token. It is the only way past a semicolon.
+func (s *scanner) step() {
 	s.prev = s.tok
 	s.tok = s.lex.next()
+}
+
+// skip moves to the statement's next token, if any, without looking at it.
+func (s *scanner) skip() {
+	if !s.tok.ends() {
+		s.step()
+	}
 }
 
 // advance moves to the statement's next token, if any, and notes what it does.
 func (s *scanner) advance() {
 	if !s.tok.ends() {
-		s.skip()
+		s.step()
 		s.observe()
 	}
 }
@@ -147,7 +158,7 @@ func (s *scanner) peek() token {
 // finish advances to the end of the statement.
 func (s *scanner) finish() {
 	for !s.tok.ends() {
-		s.skip()
+		s.step()
 		s.observe()
 	}
 }

@@ -69,9 +69,7 @@ func (s *scanner) statementVariables() {
 		}
 		s.advance()
 	}
-	if !s.tok.ends() {
-		s.skip()
-	}
+	s.skip()
 }
 
 func isScope(t token) bool { return isGlobalScope(t) || t.isOneOf("SESSION", "LOCAL") }
