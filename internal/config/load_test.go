@@ -239,7 +239,7 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"parseTime=true", "pool_max_conns=9", 2, "max_conns", "keep one"},
 		{"parseTime=true", "pool_min_conns=9", 1, "min_conns", "above max_conns"},
 		{"parseTime=true", "autocommit=0", 1, "dsn", "pool owns"},
-		{"dsn: app", "dsn: !!int " + secret, 1, "", "tag"},
+		{"dsn: app", "dsn: !" + secret + " app", 1, "dsn", "tag"},
 		{"dsn: app:${CAELUS_TEST_PASSWORD}", "dsn: app:" + secret + " #x", 1, "dsn", "no slash"},
 		{"dsn: app:${CAELUS_TEST_PASSWORD}@/?parseTime=true\n", "", 0, "dsn", "is missing"},
 		{"hosts:", "---\nhosts:", 4, "", "second document"},

@@ -1,0 +1,191 @@
+package scaffold
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/caelus/caelus/internal/check"
+	"github.com/caelus/caelus/internal/config"
+)
+
+// Draft is a configuration file that has not been written yet.
+type Draft struct {
+	// Warnings are guesses that a person should look over.
+	Warnings []string
+
+	dsn, passwordFile string
+	instances         int
+	hosts             []*host
+	shards            []string // entries
+	shardCount        int
+}
+
+type host struct {
+	name     string
+	servers  []*check.Server // the primary first
+	schemas  []string
+	settings []fitted
+}
+
+// A fitted setting has a value that the servers call for.
+type fitted struct{ name, value, why string }
+
+// Size returns how many hosts and shards the draft has.
+func (d *Draft) Size() (hosts, shards int) { return len(d.hosts), d.shardCount }
+
+func (d *Draft) warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}
+
+// group makes each writable server a host. An ordinary account cannot ask a
+// server whom it replicates, so a read-only one joins the host with its schemas.
+func (d *Draft) group(servers []*check.Server, schemasOn func(*check.Server) []string) error {
+	for _, s := range servers {
+		schemas := schemasOn(s)
+		switch {
+		case len(schemas) == 0:
+			return fmt.Errorf("%s has no schema that matches --schemas and that %q may see; correct the pattern or the grants, or leave the address out", s.Addr, s.User)
+		case !s.ReadOnly:
+			d.hosts = append(d.hosts, &host{name: fmt.Sprint("db", len(d.hosts)+1), servers: []*check.Server{s}, schemas: schemas})
+		}
+	}
+	for _, s := range servers {
+		if !s.ReadOnly {
+			continue
+		}
+		schemas := schemasOn(s)
+		primaries := slices.DeleteFunc(slices.Clone(d.hosts), func(h *host) bool { return !slices.Equal(h.schemas, schemas) })
+		if len(primaries) != 1 {
+			return fmt.Errorf("%s is read-only, and %d of the writable servers have the same schemas, so it is not clear whose replica it is; "+
+				"leave it out, and add it to its host's replicas afterwards", s.Addr, len(primaries))
+		}
+		primaries[0].servers = append(primaries[0].servers, s)
+	}
+	return nil
+}
+
+// number orders every host's schemas into one list of shards.
+func (d *Draft) number() error {
+	owners := map[string][]string{}
+	var names []string
+	for _, h := range d.hosts {
+		d.shardCount += len(h.schemas)
+		for _, schema := range h.schemas {
+			if owners[schema] = append(owners[schema], h.name); len(owners[schema]) == 1 {
+				names = append(names, schema)
+			}
+		}
+	}
+	if d.shardCount > config.MaxSchemas {
+		return errors.New("more than 1,000,000 schemas match; narrow --schemas, or write the file by hand with patterns")
+	}
+	slices.SortFunc(names, numericOrder)
+	d.warnOfGaps(names)
+
+	var plain []string
+	for _, schema := range names {
+		if len(owners[schema]) == 1 {
+			plain = append(plain, schema)
+			continue
+		}
+		d.shards, plain = append(d.shards, entries(plain)...), nil
+		for _, owner := range owners[schema] {
+			d.shards = append(d.shards, owner+"/"+config.Escape(schema))
+		}
+	}
+	d.shards = append(d.shards, entries(plain)...)
+	if i := slices.IndexFunc(names, func(schema string) bool { return len(owners[schema]) > 1 }); i >= 0 {
+		d.warn("Several writable servers have a schema named %q. Each copy is a shard of its own, in the order of the addresses; "+
+			"if one is a replica or a leftover, correct shards and hosts.", names[i])
+	}
+	return nil
+}
+
+func entries(schemas []string) []string {
+	var all []string
+	for entry := range config.Compact(schemas) {
+		all = append(all, entry)
+	}
+	return all
+}
+
+var lastNumber = regexp.MustCompile(`([0-9]+)[^0-9]*$`)
+
+// warnOfGaps notices a forgotten host, which would renumber every later shard.
+func (d *Draft) warnOfGaps(names []string) {
+	if len(names) < 2 {
+		return
+	}
+	for i, schema := range names {
+		match := lastNumber.FindStringSubmatch(schema)
+		if match == nil {
+			return
+		}
+		if n, err := strconv.Atoi(match[1]); err != nil || n != i {
+			d.warn("The schemas' numbers do not run from 0 without a gap: %q is number %d in their order. "+
+				"If a host is missing, add it now: changing shards later moves keys.", schema, i)
+			return
+		}
+	}
+}
+
+const (
+	defaultMaxConns = 16
+	// The service takes at most this much of a server's connections, in percent.
+	serviceShare = 80
+)
+
+func (d *Draft) fit(clientPrepare bool) error {
+	for _, h := range d.hosts {
+		conns, err := d.fitConnections(h)
+		if err != nil {
+			return err
+		}
+		h.fitKeepalive()
+		if !clientPrepare {
+			h.fitStatements(conns * d.instances)
+		}
+	}
+	return nil
+}
+
+func (d *Draft) fitConnections(h *host) (int, error) {
+	tightest := slices.MinFunc(h.servers, func(a, b *check.Server) int {
+		limitA, _ := a.Limit()
+		limitB, _ := b.Limit()
+		return limitA - limitB
+	})
+	limit, variable := tightest.Limit()
+	if least := d.instances * (1 + check.ControlConns); least > limit {
+		return 0, fmt.Errorf("%s: %s is %d, but --instances %d needs at least %d connections; raise the one or lower the other",
+			tightest.Addr, variable, limit, d.instances, least)
+	}
+	conns := min(limit*serviceShare/100/(2*d.instances)-check.ControlConns, defaultMaxConns)
+	if conns < 1 {
+		conns = 1
+		d.warn("%s has little or no room for a rollout, even at max_conns 1: %s is %d.", tightest.Addr, variable, limit)
+	}
+	h.settings = append(h.settings, fitted{"max_conns", strconv.Itoa(conns), fmt.Sprintf("%s is %d", variable, limit)})
+	return conns, nil
+}
+
+func (h *host) fitKeepalive() {
+	wait := slices.MinFunc(h.servers, func(a, b *check.Server) int { return int((a.WaitTimeout - b.WaitTimeout) / time.Second) }).WaitTimeout
+	h.settings = append(h.settings, fitted{"keepalive", config.FormatDuration(check.Keepalive(wait)), "wait_timeout is " + config.FormatDuration(wait)})
+}
+
+func (h *host) fitStatements(connections int) {
+	tightest := slices.MinFunc(h.servers, func(a, b *check.Server) int { return a.MaxStatements - b.MaxStatements })
+	why := fmt.Sprint("max_prepared_stmt_count is ", tightest.MaxStatements)
+	switch room := tightest.CacheRoom(connections); {
+	case !slices.ContainsFunc(h.servers, func(s *check.Server) bool { return s.AutoCacheStarves(connections) }):
+	case room >= check.UsefulCache:
+		h.settings = append(h.settings, fitted{"statement_cache", strconv.Itoa(room), why})
+	default:
+		h.settings = append(h.settings, fitted{"prepare", string(config.PrepareClient), why})
+	}
+}
