@@ -137,6 +137,10 @@ func (s *Server) visit(ctx context.Context, h *config.HostPlan, wanted []string)
 	defer conn.Close()
 
 	c := connection{conn, h.DialTimeout}
+	// The DSN or the server may cap results, which would cut the lists below short.
+	if err := c.exec(ctx, "SET SESSION sql_select_limit = 18446744073709551615"); err != nil {
+		return err
+	}
 	if err := s.readVariables(ctx, c); err != nil {
 		return err
 	}
@@ -181,8 +185,7 @@ func (s *Server) readVariables(ctx context.Context, c connection) error {
 
 func (s *Server) readSchemas(ctx context.Context, c connection, wanted []string) error {
 	visible := map[string]bool{}
-	err := c.query(ctx, "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA LIMIT 18446744073709551615", // past any sql_select_limit
-		func(_, row []string) { visible[row[0]] = true })
+	err := c.query(ctx, "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA", func(_, row []string) { visible[row[0]] = true })
 	if err != nil {
 		return err
 	}

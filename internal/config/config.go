@@ -19,8 +19,8 @@ const (
 	// else the default".
 	Off = -1
 
-	// Auto, as [Settings.StatementCache], sizes the cache to what the server
-	// has room for.
+	// Auto is the [Settings.StatementCache] that sizes the cache to what the
+	// server has room for.
 	Auto = -2
 )
 

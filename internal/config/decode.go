@@ -203,6 +203,8 @@ func (d *decoder) list(host int, p pair) ([]string, error) {
 		items = n.Content
 	case isNull(n) && (p.key != "schemas" || n.Value == "" || n.Value == "~"): // a schema may be named null
 		return nil, nil
+	case p.key == "replicas" && strings.EqualFold(n.Value, "none"):
+		return nil, nil
 	}
 	var texts []string
 	var lines []int
@@ -267,7 +269,7 @@ func (d *decoder) scalar(p pair) (string, error) {
 	case n.Kind != yaml.ScalarNode:
 		return "", p.wrong(errors.New("must be a single value; check the indentation, and quote a value that starts with a bracket or holds a colon and a space"))
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!bool"}, n.ShortTag()):
-		return "", p.wrong(errors.New("has a YAML tag, which means nothing here; write ${NAME} for a variable, and quote a value that starts with !"))
+		return "", p.wrong(errors.New("has a YAML tag, which means nothing here; write ${NAME} for a variable, and quote a value that starts with an exclamation mark"))
 	case isNull(n) && (n.Value == "" || n.Value == "~" || p.key != "schemas" && p.key != "shards"):
 		return "", p.wrong(errors.New("has no value; give it one, or remove the line"))
 	}

@@ -44,7 +44,7 @@ func newLevel(o owner, s Settings) (level, error) {
 func (l level) checkAgreement() error {
 	all := l.all()
 	if all.PasswordFile != "" && all.Credentials != nil {
-		return l.wrong("password_file", errors.New("Credentials is set as well; keep one")) //nolint:staticcheck // a field's name
+		return l.wrong("password_file", errors.New("the callback Credentials is set as well; keep one"))
 	}
 	if l.dsn == nil {
 		return nil

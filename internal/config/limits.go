@@ -15,6 +15,11 @@ const (
 	maxPasswordSize = 64 << 10
 	maxCount        = 100_000 // the servers' own ceiling for max_connections
 
+	// The YAML parser spends some 200 bytes on each value before it can be
+	// counted. This bounds that from the raw text, and leaves room for the most
+	// schemas and the most shards, each written out.
+	maxSeparators = 2_500_000
+
 	// Anything shorter is a number whose unit was forgotten.
 	minDuration = time.Millisecond
 	// Leaves room to add jitter and a clock reading without overflow.

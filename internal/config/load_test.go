@@ -108,6 +108,7 @@ func TestAFileAsPeopleSaveItMeansTheSame(t *testing.T) {
 		"folded dsn":          edit("dsn: ", "dsn: >\n  "),
 		"one replica, bare":   edit("[10.0.1.1:3306]", "10.0.1.1"),
 		"empty replicas":      edit("    strict", "    replicas:\n    strict"),
+		"no replicas":         edit("    strict", "    replicas: none\n    strict"),
 		"quoted flow list":    edit("schemas: orders_{0..3}", `schemas: ["orders_{0..2}", orders_3]`),
 		"merge key":           "x-lax: &lax {strict_sessions: false, name: lost}\n" + edit("strict_sessions: false", "<<: *lax"),
 		"first merge wins":    "x-a: &a {strict_sessions: no}\nx-b: &b {strict_sessions: yes}\n" + edit("strict_sessions: false", "<<: [*a, *b]"),
@@ -196,6 +197,11 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"max_conns: 8", "max_conns: ${CAELUS_TEST_PASSWORD}", 2, "max_conns", "${CAELUS_TEST_PASSWORD}"},
 		{"max_conns: 8", "max_conns: !env N", 2, "max_conns", "${NAME}"},
 		{"max_conns: 8", "max_conns:8", 2, "max_conns", "space after"},
+		{"dsn: ", "dsn:\u00a0", 1, "dsn", "non-breaking"},
+		{"max_conns: ", "max_conns:\u00a0", 2, "max_conns", "non-breaking"},
+		{"dsn: ", "```yaml\ndsn: ", 1, "", "Markdown"},
+		{"10.0.0.2:3306", "3306", 10, "addr", "not an address"},
+		{"10.0.0.2:3306", "10.0.0.2.3306", 10, "addr", "not an address"},
 		{"max_conns: 8", "heartbeat: 30s", 2, "heartbeat", "SELECT 1"},
 		{"max_conns: 8", "prepare: both", 2, "prepare", "server or client"},
 		{"max_conns: 8", "max_conns: 8\nmax_conns: 9", 3, "max_conns", "line 2"},
@@ -281,6 +287,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	const top = "dsn: app@/\nhosts:\n"
 	for name, c := range map[string]struct{ text, want string }{
 		"file":        {strings.Repeat("# padding\n", maxFileSize/10+1), "16 MB"},
+		"values":      {top + "  - schemas: [" + strings.Repeat("a,", maxSeparators), "lines and commas"},
 		"list bomb":   {bomb("[a, b]", "[*a%[2]d, *a%[2]d]"), "aliases"},
 		"merge bomb":  {bomb("{a: b}", "{<<: [*a%[2]d, *a%[2]d]}") + "<<: *a59\n", "aliases"},
 		"variables":   {top + "  - addr: " + strings.Repeat("${CAELUS_TEST_BIG}", 200), "variables"},

@@ -100,7 +100,8 @@ func sameTLS(a, b *tls.Config) bool {
 
 func isTCP(network string) bool { return network == "tcp" || network == "tcp4" || network == "tcp6" }
 
-var hostSyntax = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
+// A host's name has a letter, so a bare port or a mistyped IP address is not one.
+var hostSyntax = regexp.MustCompile(`^[\pL\pN_.-]*\pL[\pL\pN_.-]*$`)
 
 // address checks a host's or a replica's address, and adds a missing port.
 func (l *login) address(addr string) (string, error) {

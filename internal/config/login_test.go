@@ -92,7 +92,7 @@ func TestEachServerIsVerifiedByItsOwnNameUnlessOneWasSet(t *testing.T) {
 func TestThePasswordFileIsReadAtEachDial(t *testing.T) {
 	path := writeFile(t, "")
 	h := oneHost(t, Settings{DSN: "app:old@/", PasswordFile: path}, Settings{})
-	for text, want := range map[string]string{"a": "a", "b\n": "b", "\uFEFFc\r\n": "c", " d \n\n": " d "} {
+	for text, want := range map[string]string{"a": "a", "b\n": "b", "\uFEFFc\r\n": "c", "\td \n\n": "\td "} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -36,7 +36,7 @@ func TestMalformedEntriesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"o_{3..0}": "backwards", "o_{0..015}": "{000..015}", "o_{000..15}": "{000..015}",
 		"o_{0..3": "brace", "o_0..3}": "brace", "o_{a..c}": "brace", "o_{a,b}": "brace", "o_{-1..3}": "brace", "o_{0...3}": "brace",
-		"a*b*": "one star", "": "empty", "a ": "space", strings.Repeat("a", 63) + "{9..10}": "64",
+		"a*b*": "one star", "": "empty", "a\x20": "space", strings.Repeat("a", 63) + "{9..10}": "64",
 	} {
 		if _, err := Matcher([]string{text}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -71,4 +71,24 @@ func FuzzEntry(f *testing.F) {
 			t.Fatalf("%q gave %d names but was counted as %d", text, count, e.size)
 		}
 	})
+}
+
+func TestCompactMakesRangesThatExpandToTheSameNames(t *testing.T) {
+	for names, want := range map[string]string{
+		"o_8 o_9 o_10 o_11":         "o_{8..11}",
+		"o_08 o_09 o_10 x":          "o_{08..10} x",
+		"o_19_v2 o_20_v2 o_21_v2":   "o_{19..21}_v2",
+		"o_0 o_1 o_3 o_4 o_5":       "o_0 o_1 o_{3..5}",
+		"o_1 o_02 o_03 a* a*1 a*22": `o_1 o_02 o_03 a\* a\*1 a\*22`,
+		"{1 {2 {3":                  `\{{1..3}`,
+	} {
+		var entries []string
+		for entry := range Compact(strings.Fields(names)) {
+			entries = append(entries, entry)
+		}
+		back := strings.Join(placing(t, entries).Hosts[0].Schemas, " ")
+		if got := strings.Join(entries, " "); got != want || back != names {
+			t.Errorf("%s became %s, and then %s", names, got, back)
+		}
+	}
 }

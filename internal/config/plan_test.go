@@ -164,7 +164,7 @@ func TestLocate(t *testing.T) {
 		"tenant_eu_a_archive": 1, "tenant_old1_archive": 1,
 		"twice": ambiguous, "both_a": ambiguous, "tenant_a_archive": ambiguous,
 		"mysql": unknown, "MySQL": unknown, "SYS": unknown, "Information_Schema": unknown, "performance_schema": unknown,
-		"": unknown, "mysql ": unknown, "a\x00": unknown, "a\xff": unknown, strings.Repeat("a", 65): unknown, strings.Repeat("é", 64): 2,
+		"": unknown, "mysql\x20": unknown, "a\x00": unknown, "a\xff": unknown, strings.Repeat("a", 65): unknown, strings.Repeat("é", 64): 2,
 	} {
 		got, err := plan.Locate(schema)
 		switch {

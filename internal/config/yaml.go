@@ -14,6 +14,9 @@ import (
 // parseYAML returns the root of the file's one document. It stops at nodes,
 // which keep their lines and their text, so that 007 and no stay names.
 func parseYAML(text []byte) (*yaml.Node, error) {
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(",")) > maxSeparators {
+		return nil, &FileError{Err: errors.New("the file passes the limit of 2,500,000 lines and commas; write schemas as ranges or patterns")}
+	}
 	loader, err := yaml.NewLoader(bytes.NewReader(text))
 	if err != nil {
 		return nil, err
@@ -146,6 +149,7 @@ var (
 	unquotedBrace = regexp.MustCompile(`(^|[\[,]|:\s)\s*[^\s"',\[]+\{`)
 	unquotedStar  = regexp.MustCompile(`[\s\[,]\*`)
 	unquotedIPv6  = regexp.MustCompile(`[\s\[,]\[[0-9a-fA-F]*:`)
+	nonBreaking   = regexp.MustCompile(`(?m)^[ -]*([a-z_]+:)?\x{a0}`)
 	missingSpace  = regexp.MustCompile(`^[\s-]*[a-z_]+:\S`)
 )
 
@@ -158,14 +162,17 @@ func syntaxError(text []byte, err error) error {
 	}
 	switch syntax.Stage {
 	case yaml.ReaderStage:
-		line := len(lineBreak.FindAllIndex(text[:min(max(syntax.Mark.Index, 0), len(text))], -1)) + 1
-		return &FileError{Line: line, Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
+		return &FileError{Line: lineOf(text, syntax.Mark.Index), Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
 	case yaml.ResolverStage: // its message quotes the value
 		return &FileError{Line: syntax.Mark.Line, Err: errors.New("a value does not fit its tag; remove the tag")}
 	}
 	number := syntax.Mark.Line
 	if syntax.Stage == yaml.ScannerStage && syntax.ContextMark.Line > 0 && !strings.Contains(syntax.Message, "tab") {
 		number = syntax.ContextMark.Line // where the unfinished key or quote began
+	}
+	// The parser takes a non-breaking space for text, and only stumbles further on.
+	if at := nonBreaking.FindIndex(text); at != nil && lineOf(text, at[1]) <= syntax.Mark.Line {
+		number = lineOf(text, at[1])
 	}
 	line, opening := lineAt(text, number), lineAt(text, syntax.ContextMark.Line)
 	e := &FileError{Line: number, Err: fmt.Errorf("not valid YAML (%s); %s", syntax.Message, syntaxFix(line, syntax))}
@@ -179,6 +186,8 @@ func syntaxError(text []byte, err error) error {
 
 func syntaxFix(line string, syntax *yaml.LoadError) string {
 	switch {
+	case nonBreaking.MatchString(line):
+		return "replace the non-breaking spaces on this line with plain ones"
 	case strings.Contains(syntax.ContextMsg, "flow") && unquotedBrace.MatchString(line):
 		return `inside [ ] or { }, a range or a variable needs quotes, as in ["orders_{0..7}"]`
 	case strings.Contains(line[:len(line)-len(strings.TrimLeft(line, " \t-"))], "\t"):
@@ -189,10 +198,15 @@ func syntaxFix(line string, syntax *yaml.LoadError) string {
 		return `an IPv6 address needs quotes, as in "[::1]:3306"`
 	case missingSpace.MatchString(line):
 		return "put a space after the key's colon"
-	case strings.Contains(line, "\u00a0"):
-		return "replace the non-breaking spaces on this line with plain ones"
+	case strings.HasPrefix(line, "```"):
+		return "remove the ``` lines, which belong to Markdown"
 	}
 	return "check the indentation here and on the line above, and quote a value that holds a colon and a space, or starts with a symbol"
+}
+
+// lineOf returns the number of the line that holds a byte.
+func lineOf(text []byte, offset int) int {
+	return len(lineBreak.FindAllIndex(text[:min(max(offset, 0), len(text))], -1)) + 1
 }
 
 // lineAt returns a line by its number, or "" if there is none.

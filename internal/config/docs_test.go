@@ -1,0 +1,43 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func manual(t *testing.T) string {
+	t.Helper()
+	text, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func TestTheSettingsReferenceIsTheTable(t *testing.T) {
+	want := "| setting | default | values | meaning |\n| --- | --- | --- | --- |\n"
+	for _, row := range table {
+		fallback := "`" + row.fallback + "`"
+		if row.fallback == noDefault {
+			fallback = "unset"
+		}
+		want += fmt.Sprintf("| `%s` | %s | %s | %s |\n", row.name, fallback, row.field.accepts(), row.meaning)
+	}
+	if !strings.Contains(manual(t), "\n\n"+want+"\n") {
+		t.Errorf("docs/configuration.md should hold exactly this table:\n%s", want)
+	}
+}
+
+func TestTheManualsFilesLoad(t *testing.T) {
+	t.Setenv("DB_PASSWORD", secret)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual(t), -1)
+	if len(examples) == 0 {
+		t.Fatal("the manual has no example")
+	}
+	for _, example := range examples {
+		loadText(t, example[1])
+	}
+}
