@@ -1,0 +1,114 @@
+package pool
+
+// TryAcquire borrows an idle connection, or returns nil if none fits. It takes
+// no lock, reads no clock and allocates nothing.
+//
+// It cannot starve waiters: while there are any, a release goes straight to one
+// of them and the connection is never idle.
+func (p *Pool[T]) TryAcquire(want Want) (*Conn[T], Ticket) {
+	// A hint may be stale, so it is claimed like any other connection.
+	if c, _ := p.hint.Get().(*Conn[T]); c != nil {
+		if w := c.load(); c.cost(want) == 0 {
+			if t, ok := c.claim(w); ok {
+				return c, t
+			}
+		}
+	}
+	return p.claimBest(want)
+}
+
+// claimBest prefers the front of the list, which leaves the connections at the
+// back idle for long enough to time out.
+func (p *Pool[T]) claimBest(want Want) (*Conn[T], Ticket) {
+	for {
+		var best *Conn[T]
+		var bestWord word
+		least := unfit
+		for _, c := range p.list() {
+			// The word is read before the tags: if a lease changes them in
+			// between, the generation has moved on and the claim fails.
+			if w := c.load(); w.state() == idle {
+				if k := c.cost(want); k < least {
+					if best, bestWord, least = c, w, k; k == 0 {
+						break
+					}
+				}
+			}
+		}
+		if best == nil {
+			return nil, 0
+		}
+		if t, ok := best.claim(bestWord); ok {
+			return best, t
+		}
+	}
+}
+
+// Release ends a lease. With a void ticket it does nothing.
+func (p *Pool[T]) Release(c *Conn[T], t Ticket) {
+	// The swap fails if the ticket is void or the connection is doomed.
+	if p.waiting.Load() != 0 || !c.move(word(t), word(t).next(idle)) {
+		p.releaseLocked(c, t)
+		return
+	}
+	p.hint.Put(c)
+	// A waiter announces itself and then looks for idle connections; this made
+	// one idle and then looks for waiters. At least one of the two sees the other.
+	if p.waiting.Load() != 0 || p.trims.Load() {
+		p.afterIdling()
+	}
+}
+
+func (p *Pool[T]) afterIdling() {
+	if p.waiting.Load() == 0 && p.count(idle) <= p.mostIdle() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settle(p.now())
+	p.trim()
+}
+
+func (p *Pool[T]) releaseLocked(c *Conn[T], t Ticket) {
+	p.mu.Lock()
+	if !c.HeldBy(t) {
+		p.mu.Unlock()
+		return
+	}
+	heir := p.place(c, word(t)+generationStep)
+	p.mu.Unlock()
+	// Waking a goroutine is the slowest step, so it is done outside the mutex.
+	heir.wake()
+}
+
+// place finds a use for a connection that the caller holds, at the generation
+// in w. It returns the waiter that now has it, if any, for the caller to wake.
+func (p *Pool[T]) place(c *Conn[T], w word) *waiter[T] {
+	switch {
+	case c.load()&doomed != 0:
+		p.retire(c, w, c.doom)
+	case p.needsRoom() && c.cost(p.queue.head.want) == unfit:
+		p.retire(c, w, HasSchema)
+	default:
+		if heir := p.queue.choose(&c.Tags); heir != nil {
+			c.word.Store(uint64(w.in(borrowed)))
+			p.grant(heir, c, Ticket(w.in(borrowed)))
+			return heir
+		}
+		c.word.Store(uint64(w.in(idle)))
+		p.trim()
+	}
+	return nil
+}
+
+func (p *Pool[T]) count(s state) (n int) {
+	for _, c := range p.list() {
+		if c.load().state() == s {
+			n++
+		}
+	}
+	return n
+}
+
+// Load returns the number of borrowers and waiters, without a lock.
+func (p *Pool[T]) Load() int { return p.count(borrowed) + int(p.waiting.Load()) }

@@ -1,0 +1,89 @@
+package pool
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A Conn is a pool's slot for one connection. Its states and their moves:
+//
+//	          claim                      hand over
+//	      ┌───────────► borrowed ◄──────────────┐
+//	      │   release    │  │ └─────────────────┘
+//	dial ─► idle ◄───────┘  │
+//	       │ ▲ │            ▼
+//	 visit ▼ │ └───────► retired
+//	     reserved ──────────▲
+//
+// Only claim and release happen outside the pool's mutex. A borrowed or
+// reserved slot can be marked as doomed, and then its next move is to retired.
+// A retired slot is never used again.
+type Conn[T any] struct {
+	_     cacheLine // neighbours in the heap must not share word's line
+	word  atomic.Uint64
+	Value T
+	Tags
+
+	maxSilence time.Duration // set while dialling
+
+	// The rest is guarded by the pool's mutex.
+	doom     Reason
+	dialedAt time.Duration
+	lifeSpan float64 // this connection's share of MaxLifetime
+	seen     word    // the word at the last housekeeping,
+	seenAt   time.Duration
+	heardAt  time.Duration // when it was last known to have talked to the server
+}
+
+// A word packs a slot's state, its doomed mark and its generation, which rises
+// each time a lease ends. One compare-and-swap thus checks all three.
+type word uint64
+
+type state uint8
+
+const (
+	idle state = iota
+	borrowed
+	reserved
+	retired
+)
+
+const (
+	stateMask      word = 3
+	doomed         word = 4
+	generationStep word = 8
+)
+
+func (w word) state() state      { return state(w & stateMask) }
+func (w word) in(s state) word   { return w&^stateMask | word(s) }
+func (w word) next(s state) word { return (w + generationStep).in(s) }
+
+// leases counts the times that the slot has been lent.
+func (w word) leases() uint64 {
+	n := uint64(w / generationStep)
+	if w.state() == borrowed {
+		n++
+	}
+	return n
+}
+
+// A Ticket proves one lease of one slot. It is void once that lease has ended.
+type Ticket uint64
+
+// HeldBy reports whether the lease with that ticket still lasts.
+func (c *Conn[T]) HeldBy(t Ticket) bool { return word(c.word.Load())&^doomed == word(t) }
+
+// SetMaxSilence, called while dialling, brings heartbeats forward for a server
+// that would drop the connection before Limits.Keepalive.
+func (c *Conn[T]) SetMaxSilence(d time.Duration) { c.maxSilence = d }
+
+func (c *Conn[T]) load() word { return word(c.word.Load()) }
+
+func (c *Conn[T]) move(from, to word) bool { return c.word.CompareAndSwap(uint64(from), uint64(to)) }
+
+// claim borrows the slot if it is idle. Of several claimants with the same
+// word, the compare-and-swap admits one.
+func (c *Conn[T]) claim(w word) (Ticket, bool) {
+	t := w.in(borrowed)
+	return Ticket(t), w.state() == idle && c.move(w, t)
+}

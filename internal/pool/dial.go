@@ -1,0 +1,175 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	maxDials   = 4
+	minBackoff = 5 * time.Millisecond
+	maxBackoff = 500 * time.Millisecond
+	// outageGrace is how long a waiter hopes for a release while dials fail.
+	outageGrace = 500 * time.Millisecond
+	// outageMemory is how long a failure says anything about the next dial.
+	outageMemory = 2 * time.Second
+)
+
+// A DialError is why a server could not be reached.
+type DialError struct{ Err error }
+
+func (e *DialError) Error() string { return e.Err.Error() }
+func (e *DialError) Unwrap() error { return e.Err }
+
+// An outage is a run of failed dials.
+type outage struct {
+	err     *DialError // nil when there is no outage
+	full    bool       // the server is up, but has no room
+	slow    bool       // the last dial took too long to be worth waiting for
+	began   time.Duration
+	lastAt  time.Duration
+	backoff time.Duration
+	retryAt time.Duration
+}
+
+func (o *outage) postponeRetry(now time.Duration) {
+	o.retryAt = now + o.backoff/2 + rand.N(o.backoff/2)
+}
+
+// Probe dials in the background if nothing is open and the backoff allows it.
+func (p *Pool[T]) Probe() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.Open() == 0 && !p.closed {
+		p.dialUpTo(1, p.now())
+	}
+}
+
+// demand is the number of dials that should be in progress.
+func (p *Pool[T]) demand() int {
+	return max(int(p.waiting.Load()), p.limits.Load().MinConns-p.Open())
+}
+
+func (p *Pool[T]) grow(now time.Duration) { p.dialUpTo(p.demand(), now) }
+
+func (p *Pool[T]) dialUpTo(n int, now time.Duration) {
+	o := &p.outage
+	if o.err != nil && p.dialing == 0 && now-o.lastAt > outageMemory {
+		*o = outage{}
+	}
+	if n > 0 && (o.err != nil || now-p.counts.lastDialStart > outageGrace) {
+		n = max(n, p.dialing+1) // a dial that hangs must not hide the server's return
+	}
+	for p.dialing < min(n, maxDials) && p.hasRoom() {
+		if o.err != nil {
+			if now < o.retryAt {
+				return
+			}
+			o.postponeRetry(now)
+		}
+		p.dialing++
+		p.counts.dials++
+		p.counts.lastDialStart = now
+		go p.dial(p.epoch, now)
+	}
+}
+
+func (p *Pool[T]) hasRoom() bool { return p.total() < p.limits.Load().MaxConns }
+
+// retryAt is when a dial that the backoff holds up may start.
+func (p *Pool[T]) retryAt(now time.Duration) time.Duration {
+	if p.outage.err == nil || p.closed || p.outage.retryAt <= now || p.demand() <= 0 {
+		return never
+	}
+	return p.outage.retryAt
+}
+
+// despairAt is when a waiter fails with the outage's cause.
+func (p *Pool[T]) despairAt(since time.Duration) time.Duration {
+	o, open := &p.outage, p.Open()
+	switch {
+	case o.err == nil, open >= p.limits.Load().MaxConns, o.full && open > 0:
+		return never
+	case open == 0 && !o.full && (p.dialing == 0 || o.slow):
+		return 0
+	}
+	return max(since, o.began) + outageGrace
+}
+
+var errDialExited = errors.New("the dial's goroutine exited")
+
+// dial belongs to the pool and not to the caller who caused it, so that short
+// deadlines cannot keep every dial from finishing.
+func (p *Pool[T]) dial(epoch uint64, began time.Duration) {
+	ctx, cancel := p.boundedContext()
+	defer cancel()
+	c, err := new(Conn[T]), errDialExited
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("panic while connecting: %v", v)
+		}
+		p.dialed(c, err, epoch, began)
+	}()
+	c.Value, err = p.hooks.Dial(ctx, c)
+}
+
+func (p *Pool[T]) boundedContext() (context.Context, context.CancelFunc) {
+	if limit := p.limits.Load().DialTimeout; limit > 0 {
+		return context.WithTimeout(p.life, limit)
+	}
+	return context.WithCancel(p.life)
+}
+
+func (p *Pool[T]) dialed(c *Conn[T], err error, epoch uint64, began time.Duration) {
+	full := err != nil && p.hooks.Full(err)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.now()
+	p.dialing--
+	switch {
+	case err == nil:
+		p.outage = outage{}
+		p.admit(c, epoch, now)
+	case !p.closed:
+		p.counts.dialFailures++
+		// A dial that hung since before a good one, or before a change of
+		// address, says nothing about the server as it is now.
+		if epoch == p.epoch && (began >= p.counts.lastDialAt || now-began < outageGrace) {
+			p.recordFailure(err, full, began, now)
+		}
+	}
+	p.settle(now)
+}
+
+func (p *Pool[T]) recordFailure(err error, full bool, began, now time.Duration) {
+	o := &p.outage
+	if o.err == nil {
+		o.began = now
+	}
+	o.err, o.full, o.slow, o.lastAt = &DialError{err}, full, now-began >= outageGrace, now
+	o.backoff = min(max(2*o.backoff, minBackoff), maxBackoff)
+	o.postponeRetry(now)
+	p.counts.lastDialErr, p.counts.lastFailureAt = err, now
+}
+
+func (p *Pool[T]) admit(c *Conn[T], epoch uint64, now time.Duration) {
+	p.counts.lastDialAt = now
+	c.dialedAt, c.seenAt, c.heardAt = now, now, now
+	c.lifeSpan = 1 - lifetimeJitter*rand.Float64()
+	c.word.Store(uint64(reserved))
+	conns := append(slices.Clip(p.list()), c)
+	p.conns.Store(&conns)
+	switch {
+	case p.closed:
+		p.doom(c, Closed)
+	case epoch != p.epoch:
+		p.doom(c, p.counts.lastRecycle)
+	case len(conns) > p.limits.Load().MaxConns:
+		p.doom(c, Reconfigured)
+	}
+	p.place(c, 0).wake()
+}

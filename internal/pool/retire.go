@@ -1,0 +1,158 @@
+package pool
+
+import "slices"
+
+// A Reason is why a connection was retired.
+type Reason uint8
+
+// The reasons. Their names reach logs and metrics, so they never change.
+const (
+	Closed       Reason = iota // the pool was closed
+	Dead                       // it was found dead while it ran nothing
+	Broken                     // it failed while in use
+	Changed                    // a borrower changed its session
+	Unstoppable                // a cancelled call could be ended no other way
+	IdleTimeout                // it was idle for too long
+	MaxIdle                    // too many were idle
+	MaxLifetime                // it was too old
+	HasSchema                  // a borrower needed one with no schema
+	Demoted                    // its server became read-only
+	Reconfigured               // the settings changed
+	NumReasons
+)
+
+var reasonNames = [NumReasons]string{
+	Closed: "closed", Dead: "dead", Broken: "broken", Changed: "session_changed", Unstoppable: "cancelled",
+	IdleTimeout: "idle_timeout", MaxIdle: "max_idle", MaxLifetime: "max_lifetime",
+	HasSchema: "has_schema", Demoted: "demoted", Reconfigured: "reconfigured",
+}
+
+func (r Reason) String() string { return reasonNames[r] }
+
+// Retire ends a lease and closes its connection, off the caller's path. With a
+// void ticket it does nothing.
+func (p *Pool[T]) Retire(c *Conn[T], t Ticket, why Reason) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.HeldBy(t) {
+		p.retire(c, word(t)+generationStep, why)
+	}
+}
+
+// Recycle replaces every connection, the borrowed ones as they come back.
+func (p *Pool[T]) Recycle(why Reason) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.epoch++
+	p.counts.lastRecycle = why
+	p.outage = outage{}
+	p.doomAll(why)
+	p.settle(p.now())
+}
+
+// retire is the one way out of the pool. The caller must hold c. It counts
+// against the cap until it is closed.
+func (p *Pool[T]) retire(c *Conn[T], w word, why Reason) {
+	c.word.Store(uint64(w.in(retired)))
+	if !p.unlist(c, why) {
+		return
+	}
+	p.closing++
+	go func() {
+		p.hooks.Close(c.Value, why)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.closing--
+		p.settle(p.now())
+	}()
+}
+
+// unlist reports false for a connection that was abandoned.
+func (p *Pool[T]) unlist(c *Conn[T], why Reason) bool {
+	old := p.list()
+	i := slices.Index(old, c)
+	if i < 0 {
+		return false
+	}
+	conns := slices.Concat(old[:i], old[i+1:])
+	p.conns.Store(&conns)
+	p.counts.retired[why]++
+	p.counts.pastLeases += c.load().leases()
+	return true
+}
+
+// retireIdle retires c if it is still idle at w.
+func (p *Pool[T]) retireIdle(c *Conn[T], w word, why Reason) bool {
+	if w.state() != idle || !c.move(w, w.in(reserved)) {
+		return false
+	}
+	p.retire(c, w, why)
+	return true
+}
+
+// doom retires c now if it is idle, and otherwise when its holder is done. The
+// mark is part of the word, so a release cannot slip past it.
+func (p *Pool[T]) doom(c *Conn[T], why Reason) {
+	for {
+		switch w := c.load(); {
+		case w&doomed != 0, p.retireIdle(c, w, why):
+			return
+		case w.state() != idle && c.move(w, w|doomed):
+			c.doom = why
+			return
+		}
+	}
+}
+
+func (p *Pool[T]) doomAll(why Reason) {
+	for _, c := range p.list() {
+		p.doom(c, why)
+	}
+}
+
+// retireSomeIdle retires up to n idle connections, from the back of the list,
+// and returns how many it could not find.
+func (p *Pool[T]) retireSomeIdle(n int, why Reason) int {
+	for _, c := range slices.Backward(p.list()) {
+		if n > 0 && p.retireIdle(c, c.load(), why) {
+			n--
+		}
+	}
+	return n
+}
+
+func (p *Pool[T]) shrinkTo(most int) {
+	p.retireSomeIdle(p.Open()-most, Reconfigured)
+	for _, c := range p.list() {
+		if c.load()&doomed == 0 {
+			if most--; most < 0 {
+				p.doom(c, Reconfigured)
+			}
+		}
+	}
+}
+
+// mostIdle is never below MinConns, or the pool would dial and close in turns.
+func (p *Pool[T]) mostIdle() int {
+	limits := p.limits.Load()
+	return max(limits.MaxIdle, limits.MinConns)
+}
+
+func (p *Pool[T]) trim() {
+	if p.trims.Load() {
+		p.retireSomeIdle(p.count(idle)-p.mostIdle(), MaxIdle)
+	}
+}
+
+// needsRoom reports whether the oldest waiter can be served only by closing a
+// connection that has a schema and dialling one that has none.
+func (p *Pool[T]) needsRoom() bool {
+	head := p.queue.head
+	return head != nil && head.want.schemaless() && p.dialing+p.closing == 0 && (!p.hasRoom() || p.outage.full)
+}
+
+func (p *Pool[T]) makeRoom() {
+	if p.needsRoom() {
+		p.retireSomeIdle(1, HasSchema)
+	}
+}
