@@ -1,0 +1,111 @@
+package session
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+var errNamedArgument = errors.New("mysql: driver does not support the use of Named Parameters")
+
+// Convert appends a call's arguments to values, as the driver converts them.
+// They come from database/sql in named, or from the native API in plain. The
+// errors read as those of database/sql and the driver do.
+func (s *Session) Convert(values []driver.Value, named []driver.NamedValue, plain []any) ([]driver.Value, error) {
+	for i := range len(named) + len(plain) {
+		if named != nil {
+			s.arg = named[i]
+		} else if arg, ok := plain[i].(sql.NamedArg); ok {
+			s.arg = driver.NamedValue{Name: arg.Name, Value: arg.Value}
+		} else {
+			s.arg = driver.NamedValue{Value: plain[i]}
+		}
+		if s.arg.Name != "" {
+			return nil, errNamedArgument
+		}
+		if err := s.conn.CheckNamedValue(&s.arg); err != nil {
+			return nil, fmt.Errorf("sql: converting argument $%d type: %w", i+1, err)
+		}
+		values = append(values, s.arg.Value)
+	}
+	s.arg.Value = nil
+	return values, nil
+}
+
+// An argType is an argument's Go type after conversion. MySQL converts a value
+// to the type that its parameter had in an earlier run, so a statement is only
+// ever run with the types of its first.
+type argType uint8
+
+const (
+	nullArg argType = iota // matches any type and fixes none
+	intArg
+	uintArg
+	floatArg
+	boolArg
+	stringArg
+	bytesArg
+	timeArg
+	otherArg
+)
+
+func typeOf(v driver.Value) argType {
+	switch v := v.(type) {
+	case nil:
+		return nullArg
+	case int64:
+		return intArg
+	case string:
+		return stringArg
+	case uint64:
+		return uintArg
+	case float64:
+		return floatArg
+	case bool:
+		return boolArg
+	case time.Time:
+		return timeArg
+	case []byte:
+		return bytesType(v)
+	case json.RawMessage:
+		return bytesType(v)
+	}
+	return otherArg
+}
+
+func bytesType(b []byte) argType {
+	if b == nil {
+		return nullArg
+	}
+	return bytesArg
+}
+
+// accepts reports whether args agree with the types fixed so far. A wrong count
+// is left for the run to report.
+func (p *Prepared) accepts(args []driver.Value) bool {
+	if len(args) != len(p.types) {
+		return true
+	}
+	for i, fixed := range p.types {
+		if t := typeOf(args[i]); t != fixed && t != nullArg && fixed != nullArg {
+			return false
+		}
+	}
+	return true
+}
+
+// Bind fixes the types that args are the first to give.
+func (p *Prepared) Bind(args []driver.Value) error {
+	if len(args) != len(p.types) {
+		return fmt.Errorf("sql: expected %d arguments, got %d", len(p.types), len(args))
+	}
+	for i, fixed := range p.types {
+		if fixed == nullArg {
+			p.types[i] = typeOf(args[i])
+		}
+	}
+	return nil
+}
