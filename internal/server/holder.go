@@ -1,0 +1,111 @@
+package server
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/sqlscan"
+)
+
+const maxStackDepth = 48
+
+// A borrower is where a lease was taken. It is recorded only with leak_threshold.
+type borrower struct {
+	stack    []uintptr
+	reported bool
+}
+
+func (w *watch) noteBorrower() {
+	stack := make([]uintptr, maxStackDepth)
+	stack = stack[:runtime.Callers(2, stack)]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.borrower = borrower{stack: stack}
+}
+
+// reportOnce is true once for each lease whose borrower is known.
+func (w *watch) reportOnce() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.borrower.stack == nil || w.borrower.reported {
+		return false
+	}
+	w.borrower.reported = true
+	return true
+}
+
+// A Holder is a lease as an operator sees it.
+type Holder struct {
+	Server  *Server
+	ID      uint64 // the server's number for the connection
+	Schema  string
+	Held    time.Duration
+	Running bool
+
+	sql   string
+	mode  sqlscan.Mode
+	stack []uintptr
+}
+
+// Holders lists the server's leases.
+func (s *Server) Holders() (holders []Holder) {
+	for _, loan := range s.pool.Loans() {
+		if h, ok := s.holder(loan); ok {
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}
+
+// holder reports false if the lease ended while it was being read.
+func (s *Server) holder(loan pool.Loan[*conn]) (Holder, bool) {
+	c := loan.Conn.Value
+	w := &c.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return Holder{
+		Server: s, ID: c.session.ID, Schema: c.schema.Load().Name, Held: loan.Held, Running: w.ctx != nil,
+		sql: w.sql, mode: c.session.Mode, stack: w.borrower.stack,
+	}, loan.Conn.HeldBy(loan.Ticket)
+}
+
+// SQL returns the lease's last statement, with its literals masked.
+func (h Holder) SQL() string { return sqlscan.Mask(h.sql, h.mode) }
+
+func (h Holder) redactedSQL() string { return sqlscan.Redact(h.sql, h.mode) }
+
+// Stack returns the borrower's stack, from the call that entered the pool.
+func (h Holder) Stack() string {
+	var b strings.Builder
+	for _, frame := range h.frames() {
+		fmt.Fprintf(&b, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
+	}
+	return b.String()
+}
+
+func (h Holder) caller() string {
+	frames := h.frames()
+	if len(frames) == 0 {
+		return "an unknown place"
+	}
+	return fmt.Sprintf("%s:%d", frames[0].File, frames[0].Line)
+}
+
+// frames leaves out the innermost ones, which are the pool's and database/sql's.
+func (h Holder) frames() (list []runtime.Frame) {
+	const module = "github.com/caelus/caelus"
+	frames := runtime.CallersFrames(h.stack)
+	for more := len(h.stack) > 0; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		inner := strings.HasPrefix(frame.Function, module+"/internal/") || strings.HasPrefix(frame.Function, module+".") ||
+			strings.HasPrefix(frame.Function, "database/sql.")
+		if !inner || len(list) > 0 {
+			list = append(list, frame)
+		}
+	}
+	return list
+}

@@ -1,0 +1,94 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+const (
+	// killWithin bounds a cancelled caller's wait, also on a host that is silent.
+	killWithin = 700 * time.Millisecond
+	// firstRepeat is the pause before a kill is repeated. It doubles each time.
+	firstRepeat = 5 * time.Millisecond
+	// ownGrace lets one of the pool's own commands finish after its call was
+	// cancelled, which is cheaper than a new connection and settles a COMMIT.
+	ownGrace = 50 * time.Millisecond
+	// lastWordWithin bounds the effort spent on a thread whose socket is closed.
+	lastWordWithin = time.Second
+)
+
+// An interruption is the effort to end one call.
+type interruption struct {
+	ending // killed and aborted are final once done is closed
+
+	unanswered context.Context // ends when the victim has its reply
+	answered   context.CancelFunc
+	done       chan struct{}
+	lastWord   chan struct{} // if set when done is closed, closes after KILL CONNECTION
+}
+
+// outwait ends one of the pool's own commands. Those are never killed: MariaDB
+// may then skip a ROLLBACK, and leave its work for the next borrower to commit.
+func (i *interruption) outwait(c *conn) {
+	defer close(i.done)
+	select {
+	case <-i.unanswered.Done():
+	case <-time.After(ownGrace):
+		i.aborted = true
+		c.session.Abort()
+	}
+}
+
+// kill stops the caller's statement, and closes the socket if it cannot.
+func (i *interruption) kill(c *conn) {
+	err := i.killUntilAnswered(c)
+	if err == nil {
+		close(i.done)
+		return
+	}
+	i.aborted = true
+	c.session.Abort()
+	i.lastWord = make(chan struct{})
+	defer close(i.lastWord)
+	close(i.done)
+
+	// Closing a socket does not stop its statement, which may not even have arrived.
+	if !errors.Is(err, errOtherServer) {
+		ctx, cancel := context.WithTimeout(c.server.life, lastWordWithin)
+		defer cancel()
+		_, err = c.server.kill(ctx, ctx, "CONNECTION", c.session)
+	}
+	if err != nil {
+		c.server.log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
+	}
+}
+
+// killUntilAnswered returns nil once the victim and every kill have been answered.
+// It repeats, because a kill that arrives before its statement is lost.
+func (i *interruption) killUntilAnswered(c *conn) error {
+	ctx, cancel := context.WithTimeout(c.server.life, killWithin)
+	defer cancel()
+	needed, stop := context.WithCancel(i.unanswered)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	for pause := firstRepeat; ; pause *= 2 {
+		sent, err := c.server.kill(needed, ctx, "QUERY", c.session)
+		i.killed = i.killed || sent
+		switch {
+		case i.unanswered.Err() != nil && (err == nil || !sent):
+			return nil
+		case err != nil:
+			return err
+		}
+		select {
+		case <-i.unanswered.Done():
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}

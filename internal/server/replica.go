@@ -1,0 +1,246 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/session"
+)
+
+// A Role is the kind of server that a call asks for. Zero leaves it open.
+type Role uint8
+
+// The roles.
+const (
+	Primary Role = iota + 1
+	Replica
+)
+
+type roleKey struct{}
+
+// WithRole returns a context whose calls ask for that role.
+func WithRole(ctx context.Context, role Role) context.Context {
+	return context.WithValue(ctx, roleKey{}, role)
+}
+
+// RoleFrom returns the role that a context asks for.
+func RoleFrom(ctx context.Context) Role {
+	role, _ := ctx.Value(roleKey{}).(Role)
+	return role
+}
+
+func (n Need) roleIn(ctx context.Context) Role {
+	if n.role != 0 {
+		return n.role
+	}
+	return RoleFrom(ctx)
+}
+
+const (
+	// replicaPatience is how long a call waits to connect before it moves on.
+	replicaPatience = time.Second
+	lagInterval     = 500 * time.Millisecond
+	lagTimeout      = 2 * time.Second
+)
+
+// replica is the health of a replica server.
+type replica struct {
+	addr        string
+	unreachable atomic.Bool
+	lag         atomic.Pointer[lagReading]
+	measuring   atomic.Bool
+	measured    chan struct{} // closed after the first reading
+	first       sync.Once
+}
+
+type lagReading struct {
+	behind time.Duration
+	err    error // why it is unknown
+	at     time.Time
+}
+
+func newReplica(addr string) *replica { return &replica{addr: addr, measured: make(chan struct{})} }
+
+var (
+	errNotMeasured = errors.New("its lag has not been measured yet")
+	errUnreachable = errors.New("it cannot be reached")
+	errPromoted    = errors.New("it is the primary now")
+)
+
+// unfit says why a replica should get no reads, or returns nil.
+func (s *Server) unfit() error {
+	limit, lag := s.plan().MaxReplicaLag, s.replica.lag.Load()
+	switch {
+	case s.plan().FollowPrimary && s.replica.addr == s.host.primaryAddr():
+		return errPromoted
+	case limit > 0 && lag == nil:
+		return errNotMeasured
+	case limit > 0 && lag.err != nil:
+		return lag.err
+	case limit > 0 && lag.behind > limit:
+		return fmt.Errorf("it is %v behind, past max_replica_lag of %v", lag.behind, limit)
+	case s.replica.unreachable.Load() && s.pool.Open() == 0:
+		return errUnreachable
+	}
+	return nil
+}
+
+// leastBusy picks among the fit replicas that are not in tried. Starting at a
+// random one spreads the ties.
+func (h *Host) leastBusy(tried []*Server) (best *Server) {
+	replicas, least := *h.replicas.Load(), 0
+	for i, first := 0, rand.Int(); i < len(replicas); i++ {
+		s := replicas[(first%len(replicas)+i)%len(replicas)]
+		if slices.Contains(tried, s) {
+			continue
+		}
+		switch err := s.unfit(); {
+		case errors.Is(err, errUnreachable):
+			s.pool.Probe() // in the background, so that no call waits to find it back
+		case err == nil:
+			if load := s.pool.Load(); best == nil || load < least {
+				best, least = s, load
+			}
+		}
+	}
+	return best
+}
+
+func (h *Host) acquireReplica(ctx context.Context, schema *Schema, need Need) (*conn, pool.Ticket, error) {
+	var tried []*Server
+	var failures []error
+	for {
+		s := h.leastBusy(tried)
+		if s == nil && h.awaitFirstReadings(ctx) {
+			s = h.leastBusy(tried)
+		}
+		if s == nil {
+			break
+		}
+		c, ticket, err := s.acquireOrMoveOn(ctx, schema, need)
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrAcquireTimeout) && s.pool.Open() > 0 {
+			return c, ticket, err
+		}
+		tried, failures = append(tried, s), append(failures, err)
+	}
+	if h.Plan().ReplicaFallback || h.primary.isDraining() {
+		return h.primary.acquire(ctx, schema, need)
+	}
+	for _, s := range *h.replicas.Load() {
+		if err := s.unfit(); err != nil && !slices.Contains(tried, s) {
+			failures = append(failures, fmt.Errorf("replica %s: %w", s.replica.addr, err))
+		}
+	}
+	err := fmt.Errorf("%w (%s), and replica_fallback is false", ErrNoReplica, h.primary.where(schema))
+	return nil, 0, errors.Join(append([]error{err}, failures...)...)
+}
+
+// acquireOrMoveOn leaves a call time for another server if this one does not answer.
+func (s *Server) acquireOrMoveOn(ctx context.Context, schema *Schema, need Need) (*conn, pool.Ticket, error) {
+	if s.pool.Open() > 0 {
+		return s.acquire(ctx, schema, need)
+	}
+	brief, cancel := withPatience(ctx)
+	defer cancel()
+	c, ticket, err := s.acquire(brief, schema, need)
+	switch {
+	case err == nil, ctx.Err() != nil, brief.Err() == nil:
+		return c, ticket, err
+	case s.pool.Open() > 0: // it answers, and is only busy
+		return s.acquire(ctx, schema, need)
+	}
+	s.replica.unreachable.Store(true)
+	return nil, 0, fmt.Errorf("%w (%s): %w", ErrUnavailable, s.where(schema), errUnreachable)
+}
+
+func withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
+	patience := replicaPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	return context.WithTimeout(ctx, patience)
+}
+
+// awaitFirstReadings keeps the calls just after Open from finding no replica. It
+// reports whether there was anything to wait for.
+func (h *Host) awaitFirstReadings(ctx context.Context) (waited bool) {
+	for _, s := range *h.replicas.Load() {
+		if !errors.Is(s.unfit(), errNotMeasured) {
+			continue
+		}
+		if !waited {
+			var cancel context.CancelFunc
+			ctx, cancel = withPatience(ctx)
+			defer cancel() //nolint:gocritic // reached once
+			waited = true
+		}
+		select {
+		case <-s.replica.measured:
+		case <-ctx.Done():
+		}
+	}
+	return waited
+}
+
+// measureLagIfDue starts a reading in the background.
+func (s *Server) measureLagIfDue() {
+	r := s.replica
+	if last := r.lag.Load(); last != nil && time.Since(last.at) < lagInterval || !r.measuring.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer r.measuring.Store(false)
+		before := s.unfit()
+		behind, err := s.readLag()
+		r.lag.Store(&lagReading{behind, err, time.Now()})
+		r.first.Do(func() { close(r.measured) })
+		switch now := s.unfit(); {
+		case s.isDraining(), errors.Is(now, errPromoted):
+		case now != nil && (before == nil || errors.Is(before, errNotMeasured)):
+			s.log(slog.LevelWarn, "a replica is out of use", slog.Any("reason", now))
+		case now == nil && before != nil && !errors.Is(before, errNotMeasured):
+			s.log(slog.LevelInfo, "a replica is back in use")
+		}
+	}()
+}
+
+func (s *Server) readLag() (behind time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(s.life, lagTimeout)
+	defer cancel()
+	var channels []session.Row
+	err = s.withControl(ctx, s.replica.addr, func(*session.Session) bool { return true }, func(control *session.Session) error {
+		return control.Within(ctx, func() (err error) {
+			channels, err = control.Select("SHOW REPLICA STATUS")
+			return err
+		})
+	})
+	if err != nil {
+		return 0, fmt.Errorf("cannot read its lag: %v", err) //nolint:errorlint // its timeout must not pass for the caller's
+	}
+	return lagOf(channels)
+}
+
+func lagOf(channels []session.Row) (behind time.Duration, err error) {
+	if len(channels) == 0 {
+		return 0, errors.New("it replicates from nowhere")
+	}
+	for _, row := range channels {
+		column := "Seconds_Behind_Source" // MySQL
+		if _, ok := row[column]; !ok {
+			column = "Seconds_Behind_Master" // MariaDB
+		}
+		if _, ok := row[column]; !ok {
+			return 0, errors.New("its replication is stopped")
+		}
+		behind = max(behind, time.Duration(row.Int(column))*time.Second)
+	}
+	return behind, nil
+}

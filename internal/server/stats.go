@@ -1,0 +1,89 @@
+package server
+
+import (
+	"sync"
+	"time"
+
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/session"
+)
+
+// tallies give each connection counters of its own, so that counting shares no
+// cache line. A closed connection's go to the next one, so the sums never fall.
+type tallies struct {
+	mu        sync.Mutex
+	all, free []*session.Counts
+}
+
+func (t *tallies) take() *session.Counts {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if last := len(t.free) - 1; last >= 0 {
+		counts := t.free[last]
+		t.free = t.free[:last]
+		return counts
+	}
+	counts := new(session.Counts)
+	t.all = append(t.all, counts)
+	return counts
+}
+
+func (t *tallies) put(counts *session.Counts) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.free = append(t.free, counts)
+}
+
+// Totals are the sums of a server's connections' counters.
+type Totals struct {
+	Statements, SchemaSwitches, GroupChanges uint64
+	CacheHits, CacheMisses, CacheEvictions   uint64
+}
+
+func (t *tallies) sum() (sum Totals) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.all {
+		sum.Statements += c.Statements.Load()
+		sum.SchemaSwitches += c.SchemaSwitches.Load()
+		sum.GroupChanges += c.GroupChanges.Load()
+		sum.CacheHits += c.CacheHits.Load()
+		sum.CacheMisses += c.CacheMisses.Load()
+		sum.CacheEvictions += c.CacheEvictions.Load()
+	}
+	return sum
+}
+
+// Stats is a snapshot of a server. Its waits include those at max_conns_per_schema.
+type Stats struct {
+	pool.Stats
+	Totals
+	Kills    uint64
+	Prepared int
+	Lag      time.Duration
+	Problem  error // why it takes no calls
+}
+
+// Stats returns a snapshot.
+func (s *Server) Stats() Stats {
+	stats := Stats{Stats: s.pool.Stats(), Totals: s.tallies.sum(), Kills: s.control.kills.Load(), Prepared: s.budget.Held()}
+	stats.Waiting += s.gates.Waiting()
+	stats.Timeouts += s.gates.timeouts.Load()
+	s.gates.waits.AddTo(&stats.Waits)
+	if s.replica != nil {
+		stats.Problem = s.unfit()
+		if lag := s.replica.lag.Load(); lag != nil {
+			stats.Lag = lag.behind
+		}
+	}
+	if stats.Down {
+		stats.Problem = stats.LastDialErr
+	}
+	return stats
+}
+
+// Host returns the host that the server belongs to.
+func (s *Server) Host() *Host { return s.host }
+
+// IsReplica reports whether the server is one of its host's replicas.
+func (s *Server) IsReplica() bool { return s.replica != nil }

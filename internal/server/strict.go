@@ -1,0 +1,80 @@
+package server
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/sqlscan"
+)
+
+// What strict_sessions tells a program that worked only because a stock pool
+// happened to hand it the same connection twice.
+const (
+	keepStateAdvice = "Put session variables in the DSN, or run the statements on one *sql.Conn, *sql.Tx or caelus.Conn"
+
+	lostSetUp = "an earlier call did nothing but set up its session, which ended with that call. " + keepStateAdvice
+	loneSetUp = "this statement only sets up a session, which ends with the call. " + keepStateAdvice
+
+	readsPrevious = "this statement reads what an earlier one left on the connection, which here was another borrower's. " +
+		"Use the Result of that call, or run both on one *sql.Conn, *sql.Tx or caelus.Conn"
+)
+
+// admit refuses a statement that would silently do other than the caller expects.
+func (c *conn) admit(st *Statement, effects sqlscan.Effects) error {
+	logged := &c.server.logged
+	switch {
+	case effects.Has(sqlscan.ReadsPrevious) && c.statements == 0:
+		return c.strictly(&logged.previous, readsPrevious, st.SQL)
+	case effects.Has(sqlscan.SetsUp) && st.Alone:
+		return c.strictly(&logged.setUp, loneSetUp, st.SQL)
+	case effects.Has(sqlscan.SetsAutocommit) && c.tx.live() && c.tx.started && c.session.Group() != session.Autocommit:
+		return c.refuse(ErrSessionState, "setting autocommit here would commit the transaction; the pool owns that variable")
+	}
+	return nil
+}
+
+// LostSetUp returns an error if all that the lease has done is to set up its
+// session. It is for a caller who cannot know whether that was meant to last.
+func (l Lease) LostSetUp() error {
+	l, _ = l.current()
+	if c := l.conn; c != nil && c.setUp != "" && c.statements == 1 {
+		return c.strictly(&c.server.logged.setUp, lostSetUp, c.setUp)
+	}
+	return nil
+}
+
+func (c *conn) strictly(logged *atomic.Bool, problem, sql string) error {
+	sql = sqlscan.Redact(sql, c.session.Mode)
+	if c.server.plan().StrictSessions {
+		return c.refuse(ErrSessionState, problem+". The statement: "+sql)
+	}
+	c.server.warnOnce(logged, problem, slog.String("schema", c.schema.Load().Name), slog.String("sql", sql))
+	return nil
+}
+
+// A Binding is the current schema as a lease's own SQL has left it.
+type Binding struct {
+	lease    Lease
+	switches int
+}
+
+// Binding notes the schema to which a statement prepared now belongs.
+func (l Lease) Binding() Binding {
+	if now, err := l.current(); err == nil {
+		return Binding{l, now.conn.switches}
+	}
+	return Binding{}
+}
+
+// StillBound refuses a statement that was prepared in this lease before a USE. The
+// server would keep it in the old schema, and preparing it again would not.
+func (l Lease) StillBound(b Binding) error {
+	if b.lease.conn != l.conn || b.lease.ticket != l.ticket {
+		return nil
+	}
+	if now, err := l.current(); err == nil && now.conn.switches != b.switches {
+		return now.conn.refuse(ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
+	}
+	return nil
+}
