@@ -1,0 +1,59 @@
+package caelus
+
+import (
+	"errors"
+
+	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/server"
+	"github.com/caelus/caelus/internal/sqldriver"
+)
+
+// The pool's errors, for [errors.Is]. An error from the server is not among them:
+// it comes back as the driver's own *mysql.MySQLError.
+//
+// After any of this first group, the call has run nothing.
+var (
+	// ErrNoRoute is for a call on the routed handle whose context has no route.
+	ErrNoRoute = errors.New("caelus: no route")
+	// ErrUnknownShard is for a shard number out of range.
+	ErrUnknownShard = errors.New("caelus: unknown shard")
+	// ErrInvalidKey is for a key that maps to no shard, such as a negative one.
+	ErrInvalidKey = errors.New("caelus: invalid key")
+	// ErrUnknownSchema is for a schema that the configuration places on no host.
+	ErrUnknownSchema = config.ErrUnknownSchema
+	// ErrAmbiguousSchema is for a schema, asked for by name, that several hosts claim equally.
+	ErrAmbiguousSchema = config.ErrAmbiguousSchema
+	// ErrRouteConflict is for a call that names another route than its *sql.Tx or *sql.Conn took.
+	ErrRouteConflict = sqldriver.ErrRouteConflict
+	// ErrReshard is for an update that would move keys, without [AllowReshard].
+	ErrReshard = errors.New("caelus: the update would move keys")
+
+	// ErrAcquireTimeout is for a wait that outlasted acquire_timeout or the context's deadline.
+	ErrAcquireTimeout = server.ErrAcquireTimeout
+	// ErrUnavailable is for a server that cannot be reached. It wraps the cause.
+	ErrUnavailable = server.ErrUnavailable
+	// ErrNoReplica is for [WithReplica] when no replica is healthy and replica_fallback is false.
+	ErrNoReplica = server.ErrNoReplica
+	// ErrSessionState is for a call that counts on what another call left on a connection.
+	ErrSessionState = server.ErrSessionState
+	// ErrBusy is for a call on a connection whose rows are still open, or a second transaction on it.
+	ErrBusy = server.ErrBusy
+	// ErrReleased is for a [Conn] that is used after [Conn.Release].
+	ErrReleased = server.ErrReleased
+	// ErrTxAborted is for the calls in a transaction after the server rolled it
+	// back, as it does on a deadlock. It wraps the server's error.
+	ErrTxAborted = server.ErrTxAborted
+)
+
+// After one of these, the call may have been sent.
+var (
+	// ErrClosed is for a call on, or stopped by, a pool that is closed.
+	ErrClosed = server.ErrClosed
+	// ErrConnLost is for a connection that was lost after its borrower had used
+	// it. Its transaction is rolled back, and every later call on it fails.
+	ErrConnLost = server.ErrConnLost
+	// ErrOutcomeUnknown marks, beside its cause, an error after which the work may or
+	// may not be committed: a commit, or a statement outside a transaction, whose
+	// reply was lost. Retry only work that is safe to do twice.
+	ErrOutcomeUnknown = server.ErrOutcomeUnknown
+)

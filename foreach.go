@@ -1,0 +1,112 @@
+package caelus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/caelus/caelus/internal/server"
+)
+
+// A ShardError is the failure of one shard or schema in [Pool.ForEachShard] or [Pool.ForEachSchema].
+type ShardError struct {
+	Shard  int // -1 in ForEachSchema
+	Schema string
+	Err    error
+}
+
+func (e *ShardError) Error() string {
+	if e.Shard < 0 {
+		return fmt.Sprintf("schema %q: %v", e.Schema, e.Err)
+	}
+	return fmt.Sprintf("shard %d (%s): %v", e.Shard, e.Schema, e.Err)
+}
+
+// Unwrap returns e.Err.
+func (e *ShardError) Unwrap() error { return e.Err }
+
+// A ForEachOption changes how [Pool.ForEachShard] and [Pool.ForEachSchema] run.
+type ForEachOption func(*forEachOptions)
+
+type forEachOptions struct{ perHost int }
+
+// PerHost runs up to n calls at once on each host, in place of half its max_conns.
+// An n below 1 keeps that default.
+func PerHost(n int) ForEachOption { return func(o *forEachOptions) { o.perHost = n } }
+
+// ForEachShard calls f for every shard, with a context that is routed to it.
+//
+// The calls run concurrently, on each host as many as half its max_conns, which
+// leaves the other half to the rest of the service. A failure does not stop the
+// other shards; the end of ctx stops those that have not begun. The result joins
+// a [*ShardError] for each shard that failed or never ran, in the shards' order.
+func (p *Pool) ForEachShard(ctx context.Context, f func(context.Context, *Shard) error, options ...ForEachOption) error {
+	t := p.table.Load()
+	if len(t.schemas) == 0 {
+		return fmt.Errorf("%w: the configuration has no shards; for tenants, use ForEachSchema", ErrUnknownShard)
+	}
+	routeOf := func(i int) route { return route{Route: Route{Kind: ByShard, Shard: i}} }
+	return p.forEach(ctx, len(t.schemas), routeOf, f, options)
+}
+
+// ForEachSchema is [Pool.ForEachShard] for a list of schemas, such as tenants.
+func (p *Pool) ForEachSchema(ctx context.Context, names []string, f func(context.Context, *Shard) error, options ...ForEachOption) error {
+	return p.forEach(ctx, len(names), func(i int) route { return schemaRoute(names[i]) }, f, options)
+}
+
+func (p *Pool) forEach(ctx context.Context, n int, routeOf func(int) route, f func(context.Context, *Shard) error, options []ForEachOption) error {
+	var o forEachOptions
+	for _, option := range options {
+		option(&o)
+	}
+	errs := make([]error, n)
+	fail := func(i int, err error) {
+		s := Shard{pool: p, route: routeOf(i)}
+		errs[i] = &ShardError{Shard: s.Index(), Schema: s.Name(), Err: err}
+	}
+	byHost := map[*server.Host][]int{}
+	for i, t := 0, p.table.Load(); i < n; i++ {
+		r := routeOf(i)
+		if at, err := t.locate(ctx, &r); err != nil {
+			fail(i, err)
+		} else {
+			byHost[at.host] = append(byHost[at.host], i)
+		}
+	}
+
+	var workers sync.WaitGroup
+	for host, jobs := range byHost {
+		var taken atomic.Int64
+		for range min(o.workers(host), len(jobs)) {
+			workers.Go(func() {
+				for j := taken.Add(1) - 1; j < int64(len(jobs)); j = taken.Add(1) - 1 {
+					if err := p.visit(ctx, routeOf(jobs[j]), f); err != nil {
+						fail(jobs[j], err)
+					}
+				}
+			})
+		}
+	}
+	workers.Wait()
+	return errors.Join(errs...)
+}
+
+func (o forEachOptions) workers(host *server.Host) int {
+	if o.perHost > 0 {
+		return o.perHost
+	}
+	return max(host.Plan().MaxConns/2, 1)
+}
+
+func (p *Pool) visit(ctx context.Context, r route, f func(context.Context, *Shard) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	shard, err := p.newShard(r)
+	if err != nil {
+		return err
+	}
+	return f(&routeContext{ctx, r}, shard)
+}

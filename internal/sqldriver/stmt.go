@@ -1,0 +1,81 @@
+package sqldriver
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/caelus/caelus/internal/server"
+)
+
+// A stmt is only a text. Each run finds the statement in the cache of whichever
+// connection it gets, under that run's schema.
+type stmt struct {
+	conn     *conn
+	template server.Statement
+	inputs   int
+	binding  server.Binding
+}
+
+var (
+	_ driver.StmtExecContext  = (*stmt)(nil)
+	_ driver.StmtQueryContext = (*stmt)(nil)
+)
+
+func (c *conn) Prepare(query string) (driver.Stmt, error) {
+	return c.PrepareContext(context.Background(), query)
+}
+
+// PrepareContext does no I/O on a routed handle: one statement serves all
+// tenants, so one tenant's outage must not fail it.
+func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	s := &stmt{conn: c, template: server.Statement{SQL: query, Kept: true}, inputs: -1}
+	need := s.template.Need() // also hashes the text, once for all runs
+	if c.router == nil {
+		err := c.hold(ctx, need)
+		if err == nil {
+			s.inputs, err = c.lease.Prepare(ctx, &s.template)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.binding = c.lease.Binding()
+	return s, nil
+}
+
+func (s *stmt) NumInput() int { return s.inputs }
+func (s *stmt) Close() error  { return nil }
+
+func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	if err := s.conn.lease.StillBound(s.binding); err != nil {
+		return nil, err
+	}
+	st := s.template
+	st.Named = args
+	return s.conn.exec(ctx, &st)
+}
+
+func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	if err := s.conn.lease.StillBound(s.binding); err != nil {
+		return nil, err
+	}
+	st := s.template
+	st.Named = args
+	return s.conn.query(ctx, &st)
+}
+
+func (s *stmt) Exec(args []driver.Value) (driver.Result, error) {
+	return s.ExecContext(context.Background(), numbered(args))
+}
+
+func (s *stmt) Query(args []driver.Value) (driver.Rows, error) {
+	return s.QueryContext(context.Background(), numbered(args))
+}
+
+func numbered(args []driver.Value) []driver.NamedValue {
+	named := make([]driver.NamedValue, len(args))
+	for i, v := range args {
+		named[i] = driver.NamedValue{Ordinal: i + 1, Value: v}
+	}
+	return named
+}

@@ -1,0 +1,155 @@
+package caelus
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/server"
+)
+
+// An Observable is a [*Pool] or [DropIns], as the packages caelusprom, caelusotel
+// and caelushttp take them. Its methods are those of Pool.
+type Observable interface {
+	Stats() Stats
+	Holders() []Holder
+	AddTracer(Tracer) (remove func())
+}
+
+// Stats is a snapshot of a fleet.
+type Stats struct {
+	// Servers has each host's primary, followed by its replicas.
+	Servers []ServerStats
+}
+
+// A ServerID names one server's pool. It is unique within an [Observable].
+type ServerID struct {
+	Host    string // the host's name
+	Addr    string // a primary's can change, with follow_primary
+	Replica bool
+}
+
+func idOf(s *server.Server) ServerID {
+	return ServerID{Host: s.Host().Plan().Name, Addr: s.Addr(), Replica: s.IsReplica()}
+}
+
+// ServerStats is a snapshot of one server's pool. Its unsigned fields are totals
+// since the server joined the pool.
+type ServerStats struct {
+	ServerID
+
+	// Problem says why the server takes no calls, and is empty while it does.
+	Problem string
+	// ReplicaLag is the last reading, if max_replica_lag is set.
+	ReplicaLag time.Duration
+
+	MaxConns, MinConns, MaxIdle int // as configured
+
+	Open     int // Idle plus Borrowed
+	Idle     int
+	Borrowed int
+	Dialing  int
+	Closing  int
+	Waiting  int // callers with no connection yet
+	Prepared int // statements open on the server
+
+	Acquires     uint64
+	Waits        uint64 // acquires that found no idle connection
+	Timeouts     uint64 // waits that ended by acquire_timeout or a deadline
+	Dials        uint64
+	DialFailures uint64
+
+	Statements     uint64 // the callers', sent
+	SchemaSwitches uint64 // USE commands
+	GroupChanges   uint64 // changes of autocommit
+	CacheHits      uint64
+	CacheMisses    uint64
+	CacheEvictions uint64
+	Kills          uint64 // KILL commands
+	Replaced       uint64 // connections retired because a borrower changed their session
+
+	// Retired counts closed connections by reason. Every reason has an entry.
+	Retired map[string]uint64
+
+	WaitTime time.Duration // the sum of all waits
+	// WaitBuckets is a cumulative histogram of the waits, in rising order.
+	WaitBuckets []WaitBucket
+}
+
+// A WaitBucket counts the waits that lasted at most UpTo.
+type WaitBucket struct {
+	UpTo  time.Duration
+	Count uint64
+}
+
+// Stats returns a snapshot of every server, in the order of the configuration.
+func (p *Pool) Stats() Stats {
+	var servers []*server.Server
+	for _, h := range p.table.Load().hosts {
+		servers = append(servers, h.Servers()...)
+	}
+	return statsOf(servers)
+}
+
+func statsOf(servers []*server.Server) (stats Stats) {
+	for _, s := range servers {
+		stats.Servers = append(stats.Servers, serverStats(s))
+	}
+	return stats
+}
+
+func serverStats(s *server.Server) ServerStats {
+	n, plan := s.Stats(), s.Host().Plan()
+	stats := ServerStats{
+		ServerID: idOf(s), ReplicaLag: n.Lag,
+		MaxConns: plan.MaxConns, MinConns: plan.MinConns, MaxIdle: plan.MaxIdle,
+		Open: n.Open, Idle: n.Open - n.Borrowed, Borrowed: n.Borrowed,
+		Dialing: n.Dialing, Closing: n.Closing, Waiting: n.Waiting, Prepared: n.Prepared,
+		Acquires: n.Leases, Waits: n.Waits.Count, Timeouts: n.Timeouts, Dials: n.Dials, DialFailures: n.DialFailures,
+		Statements: n.Statements, SchemaSwitches: n.SchemaSwitches, GroupChanges: n.GroupChanges,
+		CacheHits: n.CacheHits, CacheMisses: n.CacheMisses, CacheEvictions: n.CacheEvictions,
+		Kills: n.Kills, Replaced: n.Retired[pool.Changed],
+		Retired: make(map[string]uint64, len(n.Retired)), WaitTime: n.Waits.Sum,
+	}
+	if n.Problem != nil {
+		stats.Problem = n.Problem.Error()
+	}
+	for reason, count := range n.Retired {
+		stats.Retired[pool.Reason(reason).String()] = count
+	}
+	var below uint64
+	for i, bound := range pool.Bounds {
+		below += n.Waits.Buckets[i]
+		stats.WaitBuckets = append(stats.WaitBuckets, WaitBucket{bound, below})
+	}
+	return stats
+}
+
+// A Holder is the borrower of one connection.
+type Holder struct {
+	ServerID
+	ConnectionID uint64 // as in the server's process list
+	Schema       string
+	// Held can be short by up to a quarter of a second, since borrowing reads no clock.
+	Held time.Duration
+	// SQL is the last statement, with its literals masked. It is empty before the first.
+	SQL     string
+	Running bool
+	// Stack is where the connection was borrowed. It is recorded only with leak_threshold.
+	Stack string
+}
+
+// Holders lists who holds each borrowed connection, the longest first.
+func (p *Pool) Holders() []Holder { return holdersOf(&p.fleet) }
+
+func holdersOf(fleet *server.Fleet) (holders []Holder) {
+	for _, h := range fleet.Holders() {
+		holders = append(holders, Holder{
+			ServerID: idOf(h.Server), ConnectionID: h.ID, Schema: h.Schema,
+			Held: h.Held, SQL: h.SQL(), Running: h.Running, Stack: h.Stack(),
+		})
+	}
+	slices.SortStableFunc(holders, func(a, b Holder) int { return cmp.Compare(b.Held, a.Held) })
+	return holders
+}
