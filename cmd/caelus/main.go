@@ -27,6 +27,7 @@ const (
 type commands struct {
 	Check checkCommand `cmd:"" help:"Compare a configuration file with its servers."`
 	Init  initCommand  `cmd:"" help:"Write a configuration file for existing servers."`
+	Demo  demoCommand  `cmd:"" help:"Compare Caelus with a stock pool per schema, on throwaway servers."`
 
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }

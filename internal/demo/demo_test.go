@@ -1,0 +1,167 @@
+package demo
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caelus/caelus/internal/testdb"
+	"github.com/caelus/caelus/internal/testdb/dbtest"
+)
+
+func TestMain(m *testing.M) { dbtest.Main(m) }
+
+var small = Options{Hosts: 2, Schemas: 3, Workers: 8, MaxConns: 2, Duration: time.Second}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}
+
+// expectNoFilesLeft fails the test if it ends with anything in the temporary directory.
+func expectNoFilesLeft(t *testing.T) {
+	dir, err := os.MkdirTemp("", "") // t.TempDir is too long for a socket's path
+	must(t, err)
+	t.Setenv("TMPDIR", dir)
+	t.Cleanup(func() {
+		if err := os.Remove(dir); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func row(t *testing.T, table, label string) (stock, pooled float64) {
+	t.Helper()
+	cells := regexp.MustCompile(regexp.QuoteMeta(label) + ` +([\d.]+) +([\d.]+)`).FindStringSubmatch(table)
+	if cells == nil {
+		t.Fatalf("no row %q in\n%s", label, table)
+	}
+	stock, _ = strconv.ParseFloat(cells[1], 64)
+	pooled, _ = strconv.ParseFloat(cells[2], 64)
+	return stock, pooled
+}
+
+func TestTheTableShowsFewerConnectionsGoroutinesAndTrips(t *testing.T) {
+	expectNoFilesLeft(t)
+	var out strings.Builder
+	must(t, Compare(t.Context(), small, &out, io.Discard))
+	for _, label := range []string{"peak connections", "goroutines at rest", "round trips per operation"} {
+		if stock, pooled := row(t, out.String(), label); pooled < 1 || pooled >= stock {
+			t.Errorf("%s: stock %v, Caelus %v", label, stock, pooled)
+		}
+	}
+	// Each stock pool has one goroutine, and the driver one for each connection.
+	conns, _ := row(t, out.String(), "peak connections")
+	if goroutines, _ := row(t, out.String(), "goroutines at rest"); goroutines != conns+float64(small.shards()) {
+		t.Errorf("the stock pools show %v goroutines for %v connections", goroutines, conns)
+	}
+}
+
+// cancelOn cancels when a progress bar with its label is drawn.
+type cancelOn struct {
+	label  string
+	cancel context.CancelFunc
+}
+
+func (c cancelOn) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), c.label) {
+		c.cancel()
+	}
+	return len(p), nil
+}
+
+func TestAnInterruptedDemoLeavesNothingBehind(t *testing.T) {
+	for _, label := range []string{"starting hosts  50%", "stock pools     50%"} {
+		t.Run(label, func(t *testing.T) {
+			expectNoFilesLeft(t)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			if err := Compare(ctx, small, io.Discard, cancelOn{label, cancel}); !errors.Is(err, context.Canceled) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestWrongAnswersAndStrayWritesAreCaught(t *testing.T) {
+	f, err := startFleet(t.Context(), small, io.Discard)
+	must(t, err)
+	defer f.stop()
+	pools, err := openStock(t.Context(), f)
+	must(t, err)
+	defer pools.close()
+	l := newLoad(f, pools)
+
+	_, err = pools[4].Exec("UPDATE orders SET items = 1 WHERE id = 0")
+	must(t, err)
+	wantError(t, l.audit(t.Context()), "orders_4 holds 1 writes, but 0 were acknowledged")
+
+	pools[0], pools[1] = pools[1], pools[0]
+	_, err = l.run(t.Context(), time.Minute, 1)
+	wantError(t, err, "was answered by orders_")
+}
+
+func TestTheServersCountersAgreeWithARelay(t *testing.T) {
+	ctx := t.Context()
+	host := dbtest.Start(t, testdb.Options{})
+	r := dbtest.NewOn(t, host, 1)
+	before, err := readCounters(ctx, host.Admin)
+	must(t, err)
+	db, err := sql.Open("mysql", r.DSN(""))
+	must(t, err)
+	defer db.Close()
+	for range 3 {
+		conn, err := db.Conn(ctx)
+		must(t, err)
+		defer conn.Close()
+		must(t, conn.PingContext(ctx))
+		for _, statement := range []string{"USE " + r.Schemas[0], "SET autocommit = 0", "START TRANSACTION", "COMMIT"} {
+			_, err = conn.ExecContext(ctx, statement)
+			must(t, err)
+		}
+		_, err = conn.ExecContext(ctx, "UPDATE t SET v = ? WHERE id = 0", 1)
+		must(t, err)
+		_, err = conn.ExecContext(ctx, "ROLLBACK")
+		must(t, err)
+	}
+	// A server may count a command only after it has replied.
+	reads := 0
+	dbtest.Eventually(t, "the server and the relay agree", func() bool {
+		after, err := readCounters(ctx, host.Admin)
+		must(t, err)
+		reads++
+		return after.trips-before.trips-reads == r.Relay.Trips() && after.peakConns == r.Relay.Peak()
+	})
+}
+
+func TestOptionsOutOfRangeNameTheirFlag(t *testing.T) {
+	for want, spoil := range map[string]func(*Options){
+		"--hosts must be from 1 to 64, not 0": func(o *Options) { o.Hosts = 0 },
+		"--schemas must be":                   func(o *Options) { o.Schemas = -1 },
+		"--workers must be":                   func(o *Options) { o.Workers = 1 << 30 },
+		"--max-conns must be":                 func(o *Options) { o.MaxConns = 0 },
+		"--duration must be from 100ms":       func(o *Options) { o.Duration = 0 },
+		"4096 connections a host":             func(o *Options) { o.Schemas, o.MaxConns = 256, 16 },
+		"16384 in all":                        func(o *Options) { o.Hosts, o.Schemas, o.MaxConns = 64, 32, 8 },
+	} {
+		opts := small
+		spoil(&opts)
+		wantError(t, Compare(t.Context(), opts, io.Discard, io.Discard), want)
+	}
+}

@@ -1,0 +1,56 @@
+package demo
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// The stock pools may fill every schema's cap. These limits keep that within
+// a server's max_connections, and within the threads that one machine can run.
+const (
+	maxConnsPerHost  = 2500
+	maxConnsPerFleet = 10000
+)
+
+// Options size the fleet and its load. The tags define the command's flags.
+type Options struct {
+	Hosts       int           `default:"4" help:"Database servers to start."`
+	Schemas     int           `default:"8" help:"Schemas on each host."`
+	Workers     int           `default:"16" help:"Concurrent callers for each host; every caller uses all the hosts."`
+	MaxConns    int           `default:"8" help:"Connections for each stock pool, and for each host under Caelus."`
+	Duration    time.Duration `default:"10s" help:"How long to measure each side."`
+	Interpolate bool          `help:"Have the driver escape arguments on both sides, in place of preparing statements."`
+}
+
+// Validate names the flags whose values are out of range.
+func (o Options) Validate() error {
+	err := errors.Join(
+		checkRange("--hosts", o.Hosts, 1, 64),
+		checkRange("--schemas", o.Schemas, 1, 256),
+		checkRange("--workers", o.Workers, 1, 256),
+		checkRange("--max-conns", o.MaxConns, 1, 256),
+		checkRange("--duration", o.Duration, 100*time.Millisecond, 10*time.Minute),
+	)
+	if err != nil {
+		return err
+	}
+	if perHost := o.Schemas * o.MaxConns; perHost > maxConnsPerHost || perHost*o.Hosts > maxConnsPerFleet {
+		return fmt.Errorf("the stock pools could open %d connections a host and %d in all, over the limits of %d and %d: "+
+			"lower --hosts, --schemas or --max-conns", perHost, perHost*o.Hosts, maxConnsPerHost, maxConnsPerFleet)
+	}
+	return nil
+}
+
+func checkRange[T int | time.Duration](flag string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s must be from %v to %v, not %v", flag, least, most, value)
+	}
+	return nil
+}
+
+func (o Options) shards() int  { return o.Hosts * o.Schemas }
+func (o Options) callers() int { return o.Hosts * o.Workers }
+
+// warmUp is how long a side runs before it is measured, to dial and fill its caches.
+func (o Options) warmUp() time.Duration { return o.Duration / 4 }
