@@ -1,0 +1,87 @@
+package chaos
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/caelus/caelus"
+)
+
+// An api is one of the ways into the pool.
+type api interface {
+	exec(ctx context.Context, query string, args ...any) error
+	query(ctx context.Context, query string, args ...any) (rows, error)
+	begin(context.Context) (transaction, error)
+}
+
+type rows interface {
+	Next() bool
+	Scan(...any) error
+	Err() error
+	Close() error
+}
+
+type transaction struct {
+	exec     func(ctx context.Context, query string, args ...any) error
+	commit   func() error
+	rollback func()
+}
+
+func errorOf(_ sql.Result, err error) error { return err }
+
+// A handle is the routed *sql.DB. It runs a statement as a *sql.Stmt if it keeps one.
+type handle struct {
+	db   *sql.DB
+	kept map[string]*sql.Stmt
+}
+
+func routed(f *fleet, _ int) api { return handle{db: f.db} }
+func kept(f *fleet, _ int) api   { return handle{f.db, f.kept} }
+
+func (h handle) exec(ctx context.Context, query string, args ...any) error {
+	if stmt := h.kept[query]; stmt != nil {
+		return errorOf(stmt.ExecContext(ctx, args...))
+	}
+	return errorOf(h.db.ExecContext(ctx, query, args...))
+}
+
+func (h handle) query(ctx context.Context, query string, args ...any) (rows, error) {
+	return h.db.QueryContext(ctx, query, args...)
+}
+
+func (h handle) begin(ctx context.Context) (transaction, error) {
+	tx, err := h.db.BeginTx(ctx, nil)
+	if err != nil {
+		return transaction{}, err
+	}
+	exec := func(ctx context.Context, query string, args ...any) error {
+		if stmt := h.kept[query]; stmt != nil {
+			return errorOf(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
+		}
+		return errorOf(tx.ExecContext(ctx, query, args...))
+	}
+	return transaction{exec, tx.Commit, func() { _ = tx.Rollback() }}, nil
+}
+
+type nativeShard struct{ shard *caelus.Shard }
+
+func native(f *fleet, shard int) api { return nativeShard{f.shards[shard]} }
+
+func (n nativeShard) exec(ctx context.Context, query string, args ...any) error {
+	return errorOf(n.shard.Exec(ctx, query, args...))
+}
+
+func (n nativeShard) query(ctx context.Context, query string, args ...any) (rows, error) {
+	return n.shard.Query(ctx, query, args...)
+}
+
+func (n nativeShard) begin(ctx context.Context) (transaction, error) {
+	tx, err := n.shard.Begin(ctx)
+	return transaction{
+		exec: func(ctx context.Context, query string, args ...any) error {
+			return errorOf(tx.Exec(ctx, query, args...))
+		},
+		commit:   func() error { return tx.Commit(ctx) },
+		rollback: func() { _ = tx.Rollback(ctx) },
+	}, err
+}

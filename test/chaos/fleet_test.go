@@ -1,0 +1,221 @@
+package chaos
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/testdb"
+	"github.com/caelus/caelus/internal/testdb/dbtest"
+	"github.com/caelus/caelus/test/harness"
+)
+
+const (
+	shards   = 12
+	accounts = 8 // in each schema; few, so that transfers wait for each other and deadlock
+	maxConns = 6
+	user     = "teller"
+	// patience bounds the steps that no fault should hold up for long.
+	patience = 2 * time.Minute
+)
+
+func schemaOf(shard int) string { return fmt.Sprint("bank_", shard) }
+
+// A node is a server with the relay through which the pool reaches it.
+type node struct {
+	*testdb.Server
+	relay *testdb.Relay
+}
+
+// A layout is what the pool has been told. Host 0 is a replicating pair, and host 1 a lone server.
+type layout struct {
+	settings caelus.Settings
+	addr     *node // host 0's configured address, which a failover leaves behind
+	replica  *node // its other address, if it has one
+	home     [shards]int
+}
+
+type fleet struct {
+	t       *testing.T
+	nodes   []*node // the pair, and then the lone server
+	primary *node   // of the pair; only the lane that operates servers uses it
+	standby *node
+
+	pool    *caelus.Pool
+	db      *sql.DB
+	kept    map[string]*sql.Stmt
+	shards  [shards]*caelus.Shard
+	journal journal
+	tally   *tally
+	written [shards]atomic.Int64 // acknowledged transfers
+
+	mu     sync.Mutex // guards layout, and orders updates
+	layout layout
+}
+
+func calmSettings() caelus.Settings {
+	return caelus.Settings{DSN: user + ":pw@/?timeout=2s", MaxConns: maxConns, AcquireTimeout: 2 * time.Second, QueryTimeout: 2 * time.Second}
+}
+
+func newFleet(t *testing.T) *fleet {
+	f := &fleet{t: t, nodes: startNodes(t), tally: newTally(), kept: map[string]*sql.Stmt{}}
+	f.primary, f.standby = f.nodes[0], f.nodes[1]
+	f.layout = layout{settings: calmSettings(), addr: f.primary, replica: f.standby}
+	for shard := range shards {
+		f.layout.home[shard] = shard % 2
+	}
+	harness.Check(t, errors.Join(openBooks(f.server(0)), openBooks(f.server(1))))
+	harness.Check(t, f.standby.ReplicateFrom(t.Context(), f.primary.Server))
+
+	f.pool, f.db = harness.Pool(t, f.config())
+	for _, query := range []string{adjustBalance, addEntry, addBothEntries} {
+		f.kept[query] = harness.Must(f.db.Prepare(query))(t) // closes with the handle
+	}
+	for i := range f.shards {
+		f.shards[i] = harness.Must(f.pool.Shard(i))(t)
+	}
+	return f
+}
+
+func startNodes(t *testing.T) []*node {
+	servers, errs := make([]*testdb.Server, 3), make([]error, 3)
+	harness.Parallel(len(servers), func(i int) {
+		// A replica that is killed may leave half an event in its relay log.
+		servers[i], errs[i] = testdb.Start(t.Context(), testdb.Options{Binlog: i < 2, Flags: []string{"--relay-log-recovery=ON"}})
+	})
+	harness.Check(t, errors.Join(errs...))
+	var nodes []*node
+	for _, s := range servers {
+		t.Cleanup(s.Stop)
+		nodes = append(nodes, &node{s, dbtest.NewRelay(t, s.Addr)})
+	}
+	return nodes
+}
+
+// server returns a host's writable server.
+func (f *fleet) server(host int) *node { return []*node{f.primary, f.nodes[2]}[host] }
+
+func (f *fleet) config() caelus.Config {
+	l := &f.layout
+	cfg := caelus.Config{
+		Settings: l.settings,
+		Logger:   slog.New(slog.DiscardHandler),
+		Hosts: []caelus.Host{
+			{Name: "pair", Addr: l.addr.relay.Addr, Settings: caelus.Settings{FollowPrimary: caelus.On}},
+			{Name: "lone", Addr: f.nodes[2].relay.Addr},
+		},
+	}
+	if l.replica != nil {
+		cfg.Hosts[0].Replicas = []string{l.replica.relay.Addr}
+	}
+	for shard, host := range l.home {
+		cfg.Shards = append(cfg.Shards, schemaOf(shard))
+		cfg.Hosts[host].Schemas = append(cfg.Hosts[host].Schemas, schemaOf(shard))
+	}
+	return cfg
+}
+
+func (f *fleet) update(change func(*layout)) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.layout)
+	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
+	defer cancel()
+	return f.pool.UpdateContext(ctx, f.config())
+}
+
+func (f *fleet) homes() [shards]int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.layout.home
+}
+
+// awaitTransfer waits for a transfer to be acknowledged in a shard, which shows that the pool has recovered.
+func (f *fleet) awaitTransfer(shard int) error {
+	before := f.written[shard].Load()
+	if !await(patience, func() bool { return f.written[shard].Load() > before }) {
+		return fmt.Errorf("no transfer in %s succeeded for %v: %+v", schemaOf(shard), patience, f.pool.Stats())
+	}
+	return nil
+}
+
+func await(limit time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// wantFullCapacity borrows every connection that the settings allow, all at once.
+func (f *fleet) wantFullCapacity() {
+	t := f.t
+	harness.Check(t, f.update(func(l *layout) {
+		l.settings, l.addr, l.replica = calmSettings(), f.primary, f.standby
+		l.settings.AcquireTimeout, l.settings.QueryTimeout, l.settings.ReplicaFallback = patience, patience, caelus.Off
+	}))
+	dbtest.Eventually(t, "every lease has ended", func() bool { return len(f.pool.Holders()) == 0 })
+	for _, n := range f.nodes {
+		n.relay.CutAll() // so that each slot must be dialled afresh
+	}
+	homes := f.homes()
+	pair, lone := slices.Index(homes[:], 0), slices.Index(homes[:], 1)
+	defer f.fill(t.Context(), pair)()
+	defer f.fill(caelus.WithReplica(t.Context()), pair)()
+	defer f.fill(t.Context(), lone)()
+	for _, s := range f.pool.Stats().Servers {
+		if s.Borrowed != maxConns || s.Waiting != 0 {
+			t.Errorf("%+v lends %d connections and has %d waiters; want %d and none", s.ServerID, s.Borrowed, s.Waiting, maxConns)
+		}
+	}
+	for _, n := range f.nodes {
+		dbtest.Eventually(t, "a server holds at most the cap and a control connection", func() bool {
+			return harness.Must(n.Threads(user))(t) <= maxConns+1
+		})
+	}
+}
+
+func (f *fleet) fill(ctx context.Context, shard int) (release func()) {
+	var held []caelus.Conn
+	dbtest.Eventually(f.t, "the pool lends its whole cap of working connections", func() bool {
+		conn, err := f.shards[shard].Acquire(ctx)
+		if err == nil {
+			_, err = conn.Exec(ctx, "SELECT 1 FROM accounts")
+		}
+		if err != nil {
+			conn.Release()
+			return false
+		}
+		held = append(held, conn)
+		return len(held) == maxConns
+	})
+	return func() {
+		for _, conn := range held {
+			conn.Release()
+		}
+	}
+}
+
+// close waits for the servers' threads too, after which nothing can commit any more.
+func (f *fleet) close() {
+	harness.Check(f.t, f.pool.Close())
+	for _, n := range f.nodes {
+		dbtest.Eventually(f.t, "no thread or socket is left", func() bool {
+			return harness.Must(n.Threads(user))(f.t) == 0 && n.relay.Live() == 0
+		})
+	}
+}
+
+func (f *fleet) version() (version string) {
+	harness.Check(f.t, f.primary.Admin.QueryRow("SELECT VERSION()").Scan(&version))
+	return version
+}
