@@ -1,0 +1,73 @@
+// Package caelusotel reports a pool to OpenTelemetry by the conventions for
+// database clients: metrics of its connections, and spans for waits and statements.
+//
+// It records no argument value, no literal, and no error's text, which may quote either.
+package caelusotel
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/caelus/caelus"
+)
+
+const scope = "github.com/caelus/caelus/caelusotel"
+
+// An Option changes what [Instrument] reports, or to whom.
+type Option func(*options)
+
+type options struct {
+	tracers         trace.TracerProvider
+	meters          metric.MeterProvider
+	name            string
+	schemaInMetrics bool
+}
+
+// WithTracerProvider sends spans to p in place of the global provider.
+func WithTracerProvider(p trace.TracerProvider) Option { return func(o *options) { o.tracers = p } }
+
+// WithMeterProvider sends metrics to p in place of the global provider.
+func WithMeterProvider(p metric.MeterProvider) Option { return func(o *options) { o.meters = p } }
+
+// WithName puts name and a slash before each db.client.connection.pool.name. Two
+// pools in one process need it if their hosts' names are the same.
+func WithName(name string) Option { return func(o *options) { o.name = name } }
+
+// WithSchemaInMetrics adds db.namespace to db.client.operation.duration, at the cost
+// of a set of histograms for every schema. Spans have it in any case.
+func WithSchemaInMetrics() Option { return func(o *options) { o.schemaInMetrics = true } }
+
+// Instrument reports a [*caelus.Pool] or [caelus.DropIns] until stop is called.
+func Instrument(source caelus.Observable, opts ...Option) (stop func() error, err error) {
+	var o options
+	for _, option := range opts {
+		option(&o)
+	}
+	if o.tracers == nil {
+		o.tracers = otel.GetTracerProvider()
+	}
+	if o.meters == nil {
+		o.meters = otel.GetMeterProvider()
+	}
+	meter := o.meters.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+	t, tracerErr := newTracer(meter, o)
+	p, poolErr := newPoolMetrics(meter, source, o.name)
+	if err := errors.Join(tracerErr, poolErr); err != nil {
+		return nil, fmt.Errorf("caelusotel: creating the instruments: %w", err)
+	}
+	registration, err := meter.RegisterCallback(p.observe, p.instruments()...)
+	if err != nil {
+		return nil, fmt.Errorf("caelusotel: registering the pool's metrics: %w", err)
+	}
+	removeTracer := source.AddTracer(t)
+	return sync.OnceValue(func() error {
+		removeTracer()
+		return registration.Unregister()
+	}), nil
+}

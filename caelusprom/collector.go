@@ -1,0 +1,119 @@
+// Package caelusprom exports a pool's statistics to Prometheus.
+//
+// Every series has the labels host, addr and role, which name one server. To put
+// several pools in one registry, tell them apart with [prometheus.WrapRegistererWith].
+package caelusprom
+
+import (
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/schemacount"
+)
+
+// rankHalfLife spans a few scrapes, so that the choice of schemas is steady.
+const rankHalfLife = time.Minute
+
+// A Collector is a [prometheus.Collector] that reads a pool at each scrape. Without
+// [PerSchema], it adds no work to the pool's calls.
+type Collector struct {
+	source       caelus.Observable
+	schemas      *schemacount.Counter // nil without PerSchema
+	removeTracer func()
+}
+
+// An Option changes what a [Collector] exports.
+type Option func(*options)
+
+type options struct{ schemas int }
+
+// PerSchema adds the caelus_schema_* metrics, for the limit schemas that have been
+// the busiest in the last few minutes. A limit below 1 leaves them out.
+func PerSchema(limit int) Option { return func(o *options) { o.schemas = limit } }
+
+// NewCollector returns a collector for a [*caelus.Pool] or for [caelus.DropIns].
+func NewCollector(source caelus.Observable, opts ...Option) *Collector {
+	var o options
+	for _, option := range opts {
+		option(&o)
+	}
+	c := &Collector{source: source, removeTracer: func() {}}
+	if o.schemas > 0 {
+		c.schemas = schemacount.New(o.schemas, rankHalfLife)
+		c.removeTracer = source.AddTracer(c.schemas)
+	}
+	return c
+}
+
+// Close stops the counting that [PerSchema] began. It is needed only for a
+// collector that is dropped while its pool lives on.
+func (c *Collector) Close() { c.removeTracer() }
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, m := range serverMetrics {
+		out <- m.desc
+	}
+	out <- connections
+	out <- retired
+	out <- switches
+	out <- replicaLag
+	out <- waitDuration
+	if c.schemas != nil {
+		for _, m := range schemaMetrics {
+			out <- m.desc
+		}
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	for _, s := range c.source.Stats().Servers {
+		collectServer(out, s)
+	}
+	if c.schemas == nil {
+		return
+	}
+	for _, s := range c.schemas.Busiest() {
+		for _, m := range schemaMetrics {
+			out <- prometheus.MustNewConstMetric(m.desc, m.kind, m.read(s.Totals), label(s.Host), s.Schema)
+		}
+	}
+}
+
+func collectServer(out chan<- prometheus.Metric, s caelus.ServerStats) {
+	labels := []string{label(s.Host), label(s.Addr), "primary"}
+	if s.Replica {
+		labels[2] = "replica"
+	}
+	send := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, more ...string) {
+		out <- prometheus.MustNewConstMetric(desc, kind, value, append(labels, more...)...)
+	}
+	for _, m := range serverMetrics {
+		send(m.desc, m.kind, m.read(s))
+	}
+	send(connections, prometheus.GaugeValue, float64(s.Idle), "idle")
+	send(connections, prometheus.GaugeValue, float64(s.Borrowed), "borrowed")
+	send(connections, prometheus.GaugeValue, float64(s.Dialing), "dialing")
+	send(connections, prometheus.GaugeValue, float64(s.Closing), "closing")
+	send(switches, prometheus.CounterValue, float64(s.SchemaSwitches), "schema")
+	send(switches, prometheus.CounterValue, float64(s.GroupChanges), "autocommit")
+	for reason, count := range s.Retired {
+		send(retired, prometheus.CounterValue, float64(count), reason)
+	}
+	if s.Replica {
+		send(replicaLag, prometheus.GaugeValue, s.ReplicaLag.Seconds())
+	}
+
+	buckets := make(map[float64]uint64, len(s.WaitBuckets))
+	for _, b := range s.WaitBuckets {
+		buckets[b.UpTo.Seconds()] = b.Count
+	}
+	out <- prometheus.MustNewConstHistogram(waitDuration, s.Waits, s.WaitTime.Seconds(), buckets, labels...)
+}
+
+// label makes a name fit for Prometheus, which would fail the whole scrape for it.
+func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
