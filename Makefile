@@ -16,7 +16,7 @@ in_each_module = status=0; for module in $(MODULES); do (cd $$module && $(1)) ||
 .NOTPARALLEL:
 
 demo: server
-	go build -o bin/caelus ./cmd/caelus
+	scripts/build.sh
 	bin/caelus demo $(ARGS)
 
 test: test-mariadb $(if $(CAELUS_MYSQLD),test-mysql)
