@@ -1,0 +1,87 @@
+// Package differential runs random programs through the stock driver and through
+// Caelus, and compares every result, every error and the tables at the end.
+//
+//	go test ./test/differential -programs 500       # a long run
+//	go test ./test/differential -seed 17 -programs 1 # one program again
+//
+// It allows for these differences, and no others:
+//
+//   - A change to a session ends with its lease, so the stock side closes a
+//     connection that a borrower has changed.
+//   - MySQL converts a kept statement's arguments to the types of an earlier run,
+//     which Caelus prevents, so the stock side prepares it afresh for each run.
+//   - Prepare may not reach the server, so its error counts as the first run's.
+//   - Statements after failed DDL stay in a transaction, so they are skipped.
+//   - No program does what strict_sessions refuses.
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/caelus/caelus/internal/testdb/dbtest"
+	"github.com/caelus/caelus/test/harness"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first program's seed")
+	programs  = flag.Uint64("programs", variants, "how many programs to run, with rising seeds")
+	steps     = flag.Int("steps", 300, "about how many steps a program has")
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func TestRandomProgramsBehaveAsUnderTheStockDriver(t *testing.T) {
+	stockRig, poolRig := dbtest.New(t, schemas), dbtest.New(t, schemas)
+	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			v := variantOf(seed)
+			program := generate(seed, v.conns-1, *steps)
+			stock, pool := openStock(t, stockRig, v), openCaelus(t, poolRig, v)
+			for i, s := range program {
+				if want, got := stock.run(s), pool.run(s); got != want {
+					t.Fatalf("%s\nstep %d: %v\n  stock: %s\n Caelus: %s\nwith %+v; run it again with -seed %d -programs 1 -steps %d",
+						listing(program[:i+1]), i, s, want, got, v, seed, *steps)
+				}
+			}
+			if want, got := stock.tables(), pool.tables(); got != want {
+				t.Fatalf("%s\nthe tables differ\n  stock: %s\n Caelus: %s\nwith %+v; run it again with -seed %d -programs 1 -steps %d",
+					listing(program), want, got, v, seed, *steps)
+			}
+			if stock.failures > len(program)/3 {
+				t.Errorf("%d of %d steps failed on both sides, so the program showed little", stock.failures, len(program))
+			}
+		})
+	}
+}
+
+func listing(program []step) string {
+	var b strings.Builder
+	for i, s := range program {
+		fmt.Fprintf(&b, "\n%4d %v", i, s)
+	}
+	return b.String()
+}
+
+// A variant is how a program reaches Caelus.
+type variant struct {
+	handle  string
+	prepare string
+	cache   string
+	conns   int
+}
+
+// variants is the number of seeds that it takes to try each handle in each
+// prepare mode with each size of cache.
+const variants = 24
+
+func variantOf(seed uint64) variant {
+	return variant{
+		handle:  []string{"drop-in", "routed", "shard"}[seed%3],
+		prepare: []string{"server", "client"}[seed/3%2],
+		cache:   []string{"auto", "6", "1", "0"}[seed/6%4],
+		conns:   []int{2, 3, 2, 2, 3}[seed%5],
+	}
+}
