@@ -1,0 +1,221 @@
+package pool
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func text(schema uint32) Want { return Want{Schema: schema, Use: Text} }
+
+func TestAnIdleConnectionIsSwitchedBeforeAnotherIsDialled(t *testing.T) {
+	inBubble(t, limits(8), func(t *testing.T, r *rig) {
+		for schema := range uint32(20) {
+			l := r.take(text(schema + 1))
+			l.SetMode(schema+1, 0)
+			l.release()
+		}
+		if s := r.Stats(); s.Dials != 1 || s.Leases != 20 || s.Waits.Count != 1 {
+			t.Errorf("got %+v; want 20 leases of one connection", s)
+		}
+	})
+}
+
+func TestTheCheapestIdleConnectionIsTaken(t *testing.T) {
+	inBubble(t, limits(4), func(t *testing.T, r *rig) {
+		all := r.takeMany(4)
+		all[0].SetMode(1, 1)
+		all[1].SetMode(2, 1)
+		all[2].SetMode(2, 2)
+		all[3].SetMode(3, 1)
+		all[3].SetStatement(77, true)
+		releaseAll(all)
+		for i, want := range []Want{
+			{Schema: 1, Group: 1, Use: Text},
+			{Schema: 2, Group: 1, Use: Prepared, Statement: 5},
+			{Schema: 1, Group: 2, Use: Unknown},
+			{Schema: 1, Group: 1, Use: Prepared, Statement: 77},
+		} {
+			l := r.take(want)
+			if l.Conn != all[i].Conn {
+				t.Errorf("%+v got connection %d; want %d", want, l.Value.id, all[i].Value.id)
+			}
+			l.release()
+		}
+	})
+}
+
+func TestAVoidTicketDoesNothing(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		first := r.take(Want{})
+		first.release()
+		second := r.take(Want{})
+		r.Release(first.Conn, first.ticket)
+		r.Retire(first.Conn, first.ticket, Broken)
+		if c, _ := r.TryAcquire(Want{}); c != nil || first.HeldBy(first.ticket) || !second.HeldBy(second.ticket) {
+			t.Error("an old ticket ended the next borrower's lease")
+		}
+		second.release()
+	})
+}
+
+func TestBorrowingAnIdleConnectionTakesNoLockAndAllocatesNothing(t *testing.T) {
+	inBubble(t, limits(2), func(t *testing.T, r *rig) {
+		r.take(Want{}).release()
+		synctest.Wait()
+		r.mu.Lock() // any use of the mutex now deadlocks the test
+		defer r.mu.Unlock()
+		if n := testing.AllocsPerRun(1000, func() { r.Release(r.TryAcquire(text(1))) }); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+	})
+}
+
+func TestEqualWaitersAreServedInOrderAndBeforeNewcomers(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		held, proceed := r.take(Want{}), make(chan struct{})
+		var order []int
+		for i := range 5 {
+			r.enqueue(Want{}, func(lease) { <-proceed; order = append(order, i) })
+		}
+		held.release()
+		if c, _ := r.TryAcquire(Want{}); c != nil {
+			t.Error("a newcomer took the connection from the waiters")
+		}
+		close(proceed)
+		if synctest.Wait(); !slices.Equal(order, []int{0, 1, 2, 3, 4}) {
+			t.Errorf("served in the order %v", order)
+		}
+	})
+}
+
+func TestABetterMatchOvertakesABoundedNumberOfTimes(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		held := r.take(Want{})
+		held.SetMode(1, 0)
+		matches, before := 0, -1
+		r.enqueue(text(2), func(lease) { before = matches })
+		for range 3 * maxOvertakes {
+			r.enqueue(text(1), func(lease) { matches++ })
+		}
+		held.release()
+		if synctest.Wait(); before != maxOvertakes {
+			t.Errorf("%d better matches went first; want %d", before, maxOvertakes)
+		}
+	})
+}
+
+func TestAWaitEndsAtTheTimeoutOrASoonerDeadline(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		defer r.take(Want{}).release()
+		r.wantFailure(t.Context(), ErrTimeout, 10*time.Second)
+		for _, d := range []time.Duration{time.Second, time.Minute} {
+			ctx, cancel := context.WithTimeout(t.Context(), d)
+			if d == time.Second {
+				r.wantFailure(ctx, context.DeadlineExceeded, d)
+			} else {
+				r.wantFailure(ctx, ErrTimeout, 10*time.Second)
+			}
+			cancel()
+		}
+		if s := r.Stats(); s.Timeouts != 3 || s.Waiting != 0 || s.Waits.Sum != 21*time.Second {
+			t.Errorf("got %+v", s)
+		}
+	})
+}
+
+// Time passes in a bubble only while every goroutine sleeps, so a lost wake-up
+// shows as a moved clock.
+func TestNoWakeUpIsLostWhenAReleaseMeetsANewWaiter(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		start := time.Now()
+		for range 20_000 {
+			held := r.take(Want{})
+			var both sync.WaitGroup
+			both.Go(held.release)
+			r.take(Want{}).release()
+			both.Wait()
+		}
+		if time.Since(start) != 0 {
+			t.Error("a waiter slept beside an idle connection")
+		}
+	})
+}
+
+func TestAConnectionHandedToAWaiterThatGaveUpIsNotLost(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		for range 10_000 {
+			held := r.take(Want{})
+			ctx, cancel := context.WithCancel(t.Context())
+			var all sync.WaitGroup
+			all.Go(func() {
+				if l, err := r.acquire(ctx, Want{}); err == nil {
+					l.release()
+				}
+			})
+			synctest.Wait()
+			all.Go(cancel)
+			held.release()
+			all.Wait()
+		}
+		if s := r.Stats(); s.Dials != 1 || s.Borrowed != 0 {
+			t.Errorf("got %+v", s)
+		}
+	})
+}
+
+func TestASchemalessBorrowerNeverGetsAConnectionWithASchema(t *testing.T) {
+	for name, busy := range map[string]bool{"idle": false, "borrowed": true} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, limits(1), func(t *testing.T, r *rig) {
+				used := r.take(Want{})
+				if used.SetMode(1, 0); !busy {
+					used.release()
+				}
+				var got *fake
+				r.enqueue(text(0), func(l lease) { got = l.Value })
+				if busy {
+					r.enqueue(text(1), func(lease) {})
+					used.release()
+				}
+				if synctest.Wait(); got == nil || got == used.Value || r.mostLive.Load() > 1 {
+					t.Errorf("got %+v, with %d open at once", got, r.mostLive.Load())
+				}
+				r.wantRetired(HasSchema, 1)
+			})
+		})
+	}
+}
+
+func TestDrainFailsWaitersAndWaitsForBorrowers(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		held := r.take(Want{})
+		go r.wantFailure(t.Context(), ErrClosed, time.Second)
+		time.Sleep(time.Second)
+		drained := r.Drain()
+		r.wantFailure(t.Context(), ErrClosed, 0)
+		select {
+		case <-drained:
+			t.Error("it drained while a connection was borrowed")
+		case <-time.After(time.Hour):
+		}
+		held.release()
+		<-drained
+	})
+}
+
+func TestAnAbandonedConnectionIsNeitherAwaitedNorClosedAgain(t *testing.T) {
+	inBubble(t, limits(1), func(_ *testing.T, r *rig) {
+		held := r.take(Want{})
+		drained := r.Drain()
+		r.Abandon()
+		<-drained
+		held.Value.closed.Store(true)
+		r.live.Add(-1)
+		held.release()
+		r.wantRetired(Closed, 1)
+	})
+}

@@ -1,0 +1,266 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	errRefused = errors.New("connection refused")
+	errFull    = errors.New("too many connections")
+)
+
+// A fake is a connection that knows whether it is misused.
+type fake struct {
+	id       int64
+	holders  atomic.Int32
+	closed   atomic.Bool
+	beats    atomic.Int32
+	uses     int // not atomic, so that the race detector checks each hand-over
+	closedAt time.Time
+}
+
+// A rig is a pool of fakes.
+type rig struct {
+	*Pool[*fake]
+	t testing.TB
+
+	dialed, live, dialing, mostLive, mostDialing atomic.Int64
+
+	hooksMu sync.Mutex
+	onDial  func(context.Context, *Conn[*fake]) error
+	onBeat  func(context.Context) error
+	onClose func()
+}
+
+func limits(maxConns int) Limits {
+	return Limits{MaxConns: maxConns, MaxIdle: maxConns, AcquireTimeout: 10 * time.Second, DialTimeout: 10 * time.Second}
+}
+
+// inBubble runs a test on fake time, and checks afterwards that the pool drains.
+func inBubble(t *testing.T, l Limits, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, l)
+		test(t, r)
+		r.checkAtRest()
+		r.drain()
+	})
+}
+
+func newRig(t testing.TB, l Limits) *rig {
+	r := &rig{t: t}
+	r.Pool = New(l, Hooks[*fake]{Dial: r.dial, Close: r.close, Heartbeat: r.beat, Full: func(err error) bool { return errors.Is(err, errFull) }})
+	return r
+}
+
+func (r *rig) set(change func()) {
+	r.hooksMu.Lock()
+	defer r.hooksMu.Unlock()
+	change()
+}
+
+func (r *rig) failDials(err error) {
+	r.set(func() { r.onDial = func(context.Context, *Conn[*fake]) error { return err } })
+}
+
+func (r *rig) slowDials(d time.Duration) {
+	r.set(func() {
+		r.onDial = func(ctx context.Context, _ *Conn[*fake]) error {
+			select {
+			case <-time.After(d):
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	})
+}
+
+func raise(most *atomic.Int64, n int64) {
+	for old := most.Load(); n > old && !most.CompareAndSwap(old, n); old = most.Load() { //nolint:revive // the loop's header is all of it
+	}
+}
+
+func (r *rig) dial(ctx context.Context, slot *Conn[*fake]) (f *fake, err error) {
+	raise(&r.mostLive, r.live.Add(1))
+	raise(&r.mostDialing, r.dialing.Add(1))
+	defer func() {
+		if r.dialing.Add(-1); f == nil {
+			r.live.Add(-1)
+		}
+	}()
+	var hook func(context.Context, *Conn[*fake]) error
+	if r.set(func() { hook = r.onDial }); hook != nil {
+		if err := hook(ctx, slot); err != nil {
+			return nil, err
+		}
+	}
+	return &fake{id: r.dialed.Add(1)}, nil
+}
+
+func (r *rig) close(f *fake, _ Reason) {
+	var hook func()
+	if r.set(func() { hook, f.closedAt = r.onClose, time.Now() }); hook != nil {
+		hook()
+	}
+	if f.holders.Load() != 0 || f.closed.Swap(true) {
+		r.t.Errorf("connection %d was closed twice, or while it was held", f.id)
+	}
+	r.live.Add(-1)
+}
+
+func (r *rig) beat(ctx context.Context, f *fake) error {
+	r.enter(f)
+	defer f.holders.Add(-1)
+	f.beats.Add(1)
+	var hook func(context.Context) error
+	if r.set(func() { hook = r.onBeat }); hook != nil {
+		return hook(ctx)
+	}
+	return nil
+}
+
+func (r *rig) enter(f *fake) {
+	if f.holders.Add(1) != 1 || f.closed.Load() {
+		r.t.Errorf("connection %d has two holders, or is closed", f.id)
+	}
+	f.uses++
+}
+
+type lease struct {
+	*Conn[*fake]
+	ticket Ticket
+	rig    *rig
+}
+
+func (r *rig) acquire(ctx context.Context, want Want) (l lease, err error) {
+	l.rig = r
+	if l.Conn, l.ticket = r.TryAcquire(want); l.Conn == nil {
+		if l.Conn, l.ticket, err = r.Wait(ctx, want); err != nil {
+			return l, err
+		}
+	}
+	r.enter(l.Value)
+	return l, nil
+}
+
+func (r *rig) take(want Want) lease {
+	r.t.Helper()
+	l, err := r.acquire(context.Background(), want)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return l
+}
+
+func (r *rig) takeMany(n int) (all []lease) {
+	for range n {
+		all = append(all, r.take(Want{}))
+	}
+	return all
+}
+
+func (l lease) release() {
+	l.Value.holders.Add(-1)
+	l.rig.Release(l.Conn, l.ticket)
+}
+
+func (l lease) retire() {
+	l.Value.holders.Add(-1)
+	l.rig.Retire(l.Conn, l.ticket, Broken)
+}
+
+func releaseAll(leases []lease) {
+	for _, l := range leases {
+		l.release()
+	}
+}
+
+// enqueue starts a waiter and returns once it sleeps. use runs with its lease.
+func (r *rig) enqueue(want Want, use func(lease)) {
+	go func() {
+		l, err := r.acquire(context.Background(), want)
+		if err != nil {
+			r.t.Error(err)
+			return
+		}
+		use(l)
+		l.release()
+	}()
+	synctest.Wait()
+}
+
+// keepHouse lets that much time pass under a housekeeper.
+func (r *rig) keepHouse(d time.Duration) {
+	k := NewKeeper(r.Housekeep)
+	time.Sleep(d)
+	k.Stop()
+	synctest.Wait()
+}
+
+// checkAtRest checks the invariants once every goroutine is blocked.
+func (r *rig) checkAtRest() {
+	r.t.Helper()
+	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	waiters := 0
+	for w := r.queue.head; w != nil; w = w.next {
+		waiters++
+		for _, c := range r.list() {
+			if c.load().state() == idle && c.cost(w.want) != unfit {
+				r.t.Errorf("a waiter sleeps beside idle connection %d", c.Value.id)
+			}
+		}
+	}
+	if waiters != int(r.waiting.Load()) {
+		r.t.Errorf("%d waiters are queued, but %d are counted", waiters, r.waiting.Load())
+	}
+	if waiters > 0 && r.hasRoom() && r.Pool.dialing == 0 && r.outage.err == nil {
+		r.t.Error("a waiter sleeps while the pool could dial")
+	}
+	if live := int(r.live.Load()); live != r.total() {
+		r.t.Errorf("%d connections exist, but the pool counts %d", live, r.total())
+	}
+}
+
+func (r *rig) drain() {
+	r.t.Helper()
+	select {
+	case <-r.Drain():
+	case <-time.After(time.Minute):
+		r.t.Fatalf("the pool did not drain: %+v", r.Stats())
+	}
+	if n := r.live.Load(); n != 0 {
+		r.t.Errorf("%d connections were never closed", n)
+	}
+}
+
+func (r *rig) wantOpen(n int) {
+	r.t.Helper()
+	synctest.Wait()
+	if r.Open() != n {
+		r.t.Errorf("%d connections are open; want %d", r.Open(), n)
+	}
+}
+
+func (r *rig) wantRetired(why Reason, n uint64) {
+	r.t.Helper()
+	if got := r.Stats().Retired[why]; got != n {
+		r.t.Errorf("%d connections were retired as %v; want %d", got, why, n)
+	}
+}
+
+// wantFailure checks how an acquire fails, and how long that takes.
+func (r *rig) wantFailure(ctx context.Context, target error, after time.Duration) {
+	r.t.Helper()
+	start := time.Now()
+	if _, err := r.acquire(ctx, Want{}); !errors.Is(err, target) || time.Since(start) != after {
+		r.t.Errorf("got %v after %v; want %v after %v", err, time.Since(start), target, after)
+	}
+}
