@@ -2,15 +2,24 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/caelus/caelus/internal/demo"
 )
 
-// demoCommand takes its flags, and their validation, from demo.Options.
+// demoCommand takes most of its flags, and their validation, from demo.Options.
 type demoCommand struct {
 	demo.Options
+	Serve bool   `help:"Keep a load running on Caelus and serve its status page on loopback, until Ctrl-C."`
+	Port  uint16 `help:"Port for --serve; by default any free one." placeholder:"N"`
 }
 
 func (c *demoCommand) Run(ctx context.Context, con *console) error {
+	if c.Serve {
+		return demo.Serve(ctx, c.Options, c.Port, con.out, con.err)
+	}
+	if c.Port != 0 {
+		return usageError{errors.New("--port is for the status page: add --serve")}
+	}
 	return demo.Compare(ctx, c.Options, con.out, con.err)
 }
