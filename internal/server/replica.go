@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,44 +11,10 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/session"
 )
 
-// A Role is the kind of server that a call asks for. Zero leaves it open.
-type Role uint8
-
-// The roles.
-const (
-	Primary Role = iota + 1
-	Replica
-)
-
-type roleKey struct{}
-
-// WithRole returns a context whose calls ask for that role.
-func WithRole(ctx context.Context, role Role) context.Context {
-	return context.WithValue(ctx, roleKey{}, role)
-}
-
-// RoleFrom returns the role that a context asks for.
-func RoleFrom(ctx context.Context) Role {
-	role, _ := ctx.Value(roleKey{}).(Role)
-	return role
-}
-
-func (n Need) roleIn(ctx context.Context) Role {
-	if n.role != 0 {
-		return n.role
-	}
-	return RoleFrom(ctx)
-}
-
-const (
-	// replicaPatience is how long a call waits to connect before it moves on.
-	replicaPatience = time.Second
-	lagInterval     = 500 * time.Millisecond
-	lagTimeout      = 2 * time.Second
-)
+// replicaPatience is how long a call waits to connect before it moves on.
+const replicaPatience = time.Second
 
 // replica is the health of a replica server.
 type replica struct {
@@ -59,12 +24,6 @@ type replica struct {
 	measuring   atomic.Bool
 	measured    chan struct{} // closed after the first reading
 	first       sync.Once
-}
-
-type lagReading struct {
-	behind time.Duration
-	err    error // why it is unknown
-	at     time.Time
 }
 
 func newReplica(addr string) *replica { return &replica{addr: addr, measured: make(chan struct{})} }
@@ -190,57 +149,3 @@ func (h *Host) awaitFirstReadings(ctx context.Context) (waited bool) {
 	return waited
 }
 
-// measureLagIfDue starts a reading in the background.
-func (s *Server) measureLagIfDue() {
-	r := s.replica
-	if last := r.lag.Load(); last != nil && time.Since(last.at) < lagInterval || !r.measuring.CompareAndSwap(false, true) {
-		return
-	}
-	go func() {
-		defer r.measuring.Store(false)
-		before := s.unfit()
-		behind, err := s.readLag()
-		r.lag.Store(&lagReading{behind, err, time.Now()})
-		r.first.Do(func() { close(r.measured) })
-		switch now := s.unfit(); {
-		case s.isDraining(), errors.Is(now, errPromoted):
-		case now != nil && (before == nil || errors.Is(before, errNotMeasured)):
-			s.log(slog.LevelWarn, "a replica is out of use", slog.Any("reason", now))
-		case now == nil && before != nil && !errors.Is(before, errNotMeasured):
-			s.log(slog.LevelInfo, "a replica is back in use")
-		}
-	}()
-}
-
-func (s *Server) readLag() (behind time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(s.life, lagTimeout)
-	defer cancel()
-	var channels []session.Row
-	err = s.withControl(ctx, s.replica.addr, func(*session.Session) bool { return true }, func(control *session.Session) error {
-		return control.Within(ctx, func() (err error) {
-			channels, err = control.Select("SHOW REPLICA STATUS")
-			return err
-		})
-	})
-	if err != nil {
-		return 0, fmt.Errorf("cannot read its lag: %v", err) //nolint:errorlint // its timeout must not pass for the caller's
-	}
-	return lagOf(channels)
-}
-
-func lagOf(channels []session.Row) (behind time.Duration, err error) {
-	if len(channels) == 0 {
-		return 0, errors.New("it replicates from nowhere")
-	}
-	for _, row := range channels {
-		column := "Seconds_Behind_Source" // MySQL
-		if _, ok := row[column]; !ok {
-			column = "Seconds_Behind_Master" // MariaDB
-		}
-		if _, ok := row[column]; !ok {
-			return 0, errors.New("its replication is stopped")
-		}
-		behind = max(behind, time.Duration(row.Int(column))*time.Second)
-	}
-	return behind, nil
-}

@@ -1,0 +1,150 @@
+package caelus_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"github.com/caelus/caelus"
+)
+
+// Changing the driver's name is enough. Handles whose DSNs differ only in their
+// schema share one pool.
+func Example_dropIn() {
+	db, err := sql.Open("caelus", "app:pw@tcp(db1:3306)/orders_7?parseTime=true&pool_max_conns=8")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+
+	var total int
+	err = db.QueryRow("SELECT total FROM orders WHERE id = ?", 42).Scan(&total)
+	fmt.Println(total, err)
+}
+
+func ExamplePool_OpenDB() {
+	ctx := context.Background()
+	cfg, err := caelus.LoadConfig("caelus.yaml")
+	if err != nil {
+		log.Fatal(err)
+	}
+	pool, err := caelus.Open(ctx, cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+	db := pool.OpenDB()
+	defer db.Close()
+
+	const userID = 1042
+	var orders int
+	err = db.QueryRowContext(caelus.WithIntKey(ctx, userID), "SELECT COUNT(*) FROM orders WHERE user_id = ?", userID).Scan(&orders)
+	fmt.Println(orders, err)
+}
+
+func exampleConfig() caelus.Config {
+	return caelus.Config{
+		Settings: caelus.Settings{DSN: "app:pw@/?parseTime=true", MaxConns: 8, QueryTimeout: 5 * time.Second},
+		Shards:   []string{"orders_{0..7}"},
+		Hosts: []caelus.Host{
+			{Name: "db1", Addr: "db1.example:3306", Schemas: []string{"orders_{0..3}"}},
+			{Name: "db2", Addr: "db2.example:3306", Schemas: []string{"orders_{4..7}", "tenant_*"}},
+		},
+	}
+}
+
+func examplePool() *caelus.Pool {
+	pool, err := caelus.Open(context.Background(), exampleConfig())
+	if err != nil {
+		log.Fatal(err)
+	}
+	return pool
+}
+
+func ExamplePool_Locate() {
+	pool := examplePool()
+	defer pool.Close()
+
+	ctx := caelus.WithIntKey(context.Background(), 1042)
+	route, _ := caelus.RouteFrom(ctx)
+	if shard, err := pool.Locate(ctx); err == nil {
+		fmt.Println(route, "is in", shard.Name())
+	}
+	// Output: key 1042 is in orders_2
+}
+
+func ExampleShard_Acquire() {
+	ctx, pool := context.Background(), examplePool()
+	defer pool.Close()
+
+	shard, err := pool.Schema("tenant_acme")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	conn, err := shard.Acquire(ctx)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer conn.Release()
+
+	// The variable lasts until Release, and reaches no other borrower.
+	if _, err = conn.Exec(ctx, "SET foreign_key_checks = 0"); err == nil {
+		_, err = conn.Exec(ctx, "DELETE FROM carts WHERE updated < ?", time.Now().AddDate(0, -1, 0))
+	}
+	fmt.Println(err)
+}
+
+func ExampleShard_Begin() {
+	ctx, pool := context.Background(), examplePool()
+	defer pool.Close()
+
+	ship := func(shard *caelus.Shard, order int) error {
+		tx, err := shard.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback(ctx) }()
+		if _, err := tx.Exec(ctx, "UPDATE orders SET state = 'shipped' WHERE id = ?", order); err != nil {
+			return err
+		}
+		return tx.Commit(ctx)
+	}
+	if shard, err := pool.Shard(7); err == nil {
+		fmt.Println(ship(shard, 42))
+	}
+}
+
+func ExamplePool_ForEachShard() {
+	pool := examplePool()
+	defer pool.Close()
+
+	var total atomic.Int64
+	err := pool.ForEachShard(caelus.WithReplica(context.Background()), func(ctx context.Context, shard *caelus.Shard) error {
+		var n int64
+		err := shard.QueryRow(ctx, "SELECT COUNT(*) FROM orders").Scan(&n)
+		total.Add(n)
+		return err
+	})
+	fmt.Println(total.Load(), err)
+}
+
+func ExamplePool_Update() {
+	pool := examplePool()
+	defer pool.Close()
+
+	moved := exampleConfig()
+	moved.Hosts[0].Schemas = []string{"orders_{0..4}"}
+	moved.Hosts[1].Schemas = []string{"orders_{5..7}", "tenant_*"}
+	fmt.Println(pool.Update(moved))
+
+	moved.Shards = []string{"orders_{0..3}"}
+	fmt.Println(pool.Update(moved))
+	// Output:
+	// <nil>
+	// caelus: the update would move keys: it has 4 shards in place of 8; pass AllowReshard if that is meant
+}
