@@ -148,4 +148,3 @@ func (h *Host) awaitFirstReadings(ctx context.Context) (waited bool) {
 	}
 	return waited
 }
-

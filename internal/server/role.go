@@ -30,4 +30,3 @@ func (n Need) roleIn(ctx context.Context) Role {
 	}
 	return RoleFrom(ctx)
 }
-

@@ -39,18 +39,25 @@ func (c *conn) admit(st *Statement, effects sqlscan.Effects) error {
 func (l Lease) LostSetUp() error {
 	l, _ = l.current()
 	if c := l.conn; c != nil && c.setUp != "" && c.statements == 1 {
+		// Logged even when strict, since the next call may be one whose error is dropped.
+		c.warnAbout(&c.server.logged.setUp, lostSetUp, c.setUp)
 		return c.strictly(&c.server.logged.setUp, lostSetUp, c.setUp)
 	}
 	return nil
 }
 
 func (c *conn) strictly(logged *atomic.Bool, problem, sql string) error {
-	sql = sqlscan.Redact(sql, c.session.Mode)
 	if c.server.plan().StrictSessions {
-		return c.refuse(ErrSessionState, problem+". The statement: "+sql)
+		return c.refuse(ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, c.session.Mode))
 	}
-	c.server.warnOnce(logged, problem, slog.String("schema", c.schema.Load().Name), slog.String("sql", sql))
+	c.warnAbout(logged, problem, sql)
 	return nil
+}
+
+func (c *conn) warnAbout(logged *atomic.Bool, problem, sql string) {
+	if !logged.Load() {
+		c.server.warnOnce(logged, problem, slog.String("schema", c.schema.Load().Name), slog.String("sql", sqlscan.Redact(sql, c.session.Mode)))
+	}
 }
 
 // A Binding is the current schema as a lease's own SQL has left it.
