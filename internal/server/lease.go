@@ -121,7 +121,7 @@ func (l Lease) replace(ctx context.Context, need Need) (Lease, error) {
 	if old.server.replica != nil {
 		need.role = Replica
 	}
-	tx := transaction{open: old.tx.open, options: old.tx.options}
+	tx := transaction{ctx: old.tx.ctx, open: old.tx.open, options: old.tx.options}
 	if tx.open {
 		need.group = tx.options.group()
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -50,6 +51,7 @@ func (o TxOptions) group() pool.Group {
 
 // A transaction is open from Begin until Commit or Rollback, whatever the server knows of it.
 type transaction struct {
+	ctx     context.Context // Begin's, only for tracing the ROLLBACK
 	open    bool
 	options TxOptions
 	started bool  // the server has heard of it, so it must hear of its end
@@ -65,7 +67,7 @@ func (l Lease) Begin(ctx context.Context, options TxOptions) error {
 		if c.tx.open {
 			return c.refuse(ErrBusy, "it is already in a transaction")
 		}
-		c.tx = transaction{open: true, options: options}
+		c.tx = transaction{ctx: ctx, open: true, options: options}
 		c.checked = c.statements > 0 // the first write may be a long time coming
 		if !c.changed && !c.called {
 			return nil
@@ -231,16 +233,16 @@ func (l Lease) Rollback() error {
 // rollback ends the transaction, or one that a routine may have left open.
 func (c *conn) rollback() error {
 	c.tx.started = c.tx.started || c.unsettled
+	traced := cmp.Or(c.tx.ctx, context.Background())
 	if tell, err := c.leaveTx(); !tell {
 		return err
 	}
-	ctx := context.Background()
 	began := c.server.host.fleet.traceStart()
-	c.watch.start(ctx, c.server.plan().DialTimeout, "ROLLBACK")
+	c.watch.start(context.Background(), c.server.plan().DialTimeout, "ROLLBACK")
 	err := c.session.Command(session.Rollback)
 	if c.noteAbort(c.watch.end()); err != nil {
 		err = c.abandon(err)
 	}
-	c.traceStatement(ctx, "ROLLBACK", began, err)
+	c.traceStatement(traced, "ROLLBACK", began, err)
 	return err
 }
