@@ -1,0 +1,153 @@
+package sessions
+
+import (
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/testdb/dbtest"
+	"github.com/caelus/caelus/test/harness"
+)
+
+const (
+	workers    = 16
+	sharedPool = 8
+)
+
+// tripsPerOperation shares the operations among the workers as they come free, so
+// the pool is saturated to the end.
+func tripsPerOperation(r *dbtest.Rig, operations int, operate func(worker, n int)) float64 {
+	var next atomic.Int64
+	r.Relay.ResetCounts()
+	harness.Parallel(workers, func(worker int) {
+		for n := int(next.Add(1)); n <= operations; n = int(next.Add(1)) {
+			operate(worker, n-1)
+		}
+	})
+	return float64(r.Relay.Trips()) / float64(operations)
+}
+
+func bumpInTransaction(db *sql.DB, id int) error {
+	tx, err := db.Begin()
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if _, err := tx.Exec(bump, id); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func TestSaturatedPoolTakesOneTripPerReadAndTwoPerTransaction(t *testing.T) {
+	const operations = 3000
+	for _, c := range []struct {
+		percent int // of the operations, exactly, are transactions
+		most    float64
+	}{{0, 1.05}, {10, 1.22}, {50, 1.70}, {100, 2.05}} {
+		t.Run(fmt.Sprint(c.percent, "% transactions"), func(t *testing.T) {
+			r := dbtest.New(t, 4)
+			dbs := harness.DropIns(t, r, fmt.Sprint("pool_max_conns=", sharedPool))
+			order := rand.New(rand.NewPCG(1, 2)).Perm(operations)
+			operate := func(worker, n int) {
+				schema := order[n] / 100 % len(dbs)
+				if order[n]%100 >= c.percent {
+					harness.Want(t.Context(), t, dbs[schema], r.Schemas[schema], readWho, worker+1)
+				} else if err := bumpInTransaction(dbs[schema], worker+1); err != nil {
+					t.Error(err)
+				}
+			}
+			tripsPerOperation(r, operations/2, operate)
+			got := tripsPerOperation(r, operations, operate)
+			t.Logf("%.3f trips per operation", got)
+			if got > c.most {
+				t.Errorf("want at most %.2f", c.most)
+			}
+		})
+	}
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
+	const tenants, operations, perConnection = 1000, 4000, 256
+	r := dbtest.New(t, 1)
+	tenant := func(n int) string { return fmt.Sprintf("%s_tenant%d", r.User, n) }
+	var create strings.Builder
+	for n := range tenants {
+		fmt.Fprintf(&create, "CREATE DATABASE %s;", tenant(n))
+	}
+	r.Exec(create.String())
+
+	for _, c := range []struct {
+		prepare        string
+		texts          int // for each schema
+		mostTrips      float64
+		mostStatements int
+		suggestsClient bool
+	}{
+		{"server", 1, 3, sharedPool * perConnection, false},
+		{"server", 10, 3.05, sharedPool * perConnection, true},
+		{"client", 10, 2, 0, false},
+	} {
+		t.Run(fmt.Sprintf("prepare %s, %d texts", c.prepare, c.texts), func(t *testing.T) {
+			dbtest.Eventually(t, "earlier statements are closed", func() bool { return serverStatements(t, r.Server) == 0 })
+			var log harness.Log
+			cfg := harness.Config(r, sharedPool, "pool_prepare="+c.prepare)
+			cfg.Hosts[0].Schemas, cfg.Logger = append(cfg.Hosts[0].Schemas, r.User+"_tenant*"), log.Logger()
+			pool, db := harness.Pool(t, cfg)
+			var round uint64
+			operate := func(_, n int) {
+				random := rand.New(rand.NewPCG(round, uint64(n)))
+				name, text := tenant(random.IntN(tenants)), fmt.Sprint("SELECT DATABASE() FROM DUAL WHERE ? >= ", random.IntN(c.texts))
+				harness.Want(caelus.WithSchema(t.Context(), name), t, db, name, text, c.texts)
+			}
+			tripsPerOperation(r, operations, operate)
+			warm := liveHeap()
+			round++
+			trips := tripsPerOperation(r, operations, operate)
+			growth, statements := liveHeap()-warm, serverStatements(t, r.Server)
+
+			t.Logf("%.3f trips per read, %d statements on the server, the heap grew by %d KB", trips, statements, growth>>10)
+			if trips > c.mostTrips || statements > c.mostStatements || growth > 512<<10 {
+				t.Errorf("want at most %.2f trips, %d statements and 512 KB", c.mostTrips, c.mostStatements)
+			}
+			if got := pool.Stats().Servers[0].Prepared; got != statements {
+				t.Errorf("the statistics count %d statements", got)
+			}
+			if c.suggestsClient {
+				dbtest.Eventually(t, "the log suggests prepare: client", func() bool { return strings.Contains(log.String(), "prepare: client") })
+			}
+		})
+	}
+}
+
+func TestStatisticsCountWhatWasSent(t *testing.T) {
+	f := open(t, 2, "pool_statement_cache=2")
+	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a USE and a miss
+	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a hit
+	f.want(f.dbs[1], f.Schemas[1], readWho, 1) // a USE and a miss
+	f.transact(f.dbs[1], bump, 1)              // a miss, an eviction and a change of group
+	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a hit and a change of group
+	if got := f.stats().Prepared; got != 2 {
+		t.Errorf("Prepared = %d; want 2", got)
+	}
+	f.run(f.dbs[1], "SELECT 1 INTO @x") // a replacement
+	dbtest.Eventually(t, "the changed connection is closed", func() bool { return f.stats().Prepared == 0 && f.stats().Replaced == 1 })
+
+	s := f.stats()
+	got := fmt.Sprint(s.Statements, s.SchemaSwitches, s.GroupChanges, s.CacheHits, s.CacheMisses, s.CacheEvictions)
+	if want := "6 2 2 2 3 1"; got != want {
+		t.Errorf("statements, switches, group changes, hits, misses and evictions are %s; want %s", got, want)
+	}
+}
