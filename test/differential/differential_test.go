@@ -18,6 +18,7 @@ package differential
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -31,7 +32,10 @@ var (
 	steps     = flag.Int("steps", 300, "about how many steps a program has")
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // the small caches earn warnings
+	harness.Main(m)
+}
 
 func TestRandomProgramsBehaveAsUnderTheStockDriver(t *testing.T) {
 	stockRig, poolRig := dbtest.New(t, schemas), dbtest.New(t, schemas)

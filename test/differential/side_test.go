@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -76,7 +75,7 @@ func openCaelus(t *testing.T, rig *dbtest.Rig, v variant) *side {
 		}
 	} else {
 		cfg := harness.Config(rig, 0, params...)
-		cfg.Hosts[0].Addr, cfg.Logger = rig.Server.Addr, slog.New(slog.DiscardHandler)
+		cfg.Hosts[0].Addr = rig.Server.Addr
 		pool, routed := harness.Pool(t, cfg)
 		for i := range schemas {
 			if s.handles[i] = routed; v.handle == "shard" {

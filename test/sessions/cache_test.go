@@ -287,3 +287,14 @@ func TestServerStillPreparesKeptStatementsAndWhatTheDriverCannotEscape(t *testin
 	}, prepare(bump), execute(bump), execute(bump))
 	f.wantTrips(func() { f.want(f.dbs[0], "5000", length, strings.Repeat("x", 5000)) }, prepare(length), execute(length))
 }
+
+func TestKeptStatementIsReadAgainAfterAChangeOfSQLMode(t *testing.T) {
+	f := open(t, 1)
+	conn := f.conn(0)
+	stmt := harness.Must(conn.PrepareContext(t.Context(), "SELECT 1 || 2"))(t)
+	f.run(conn, "SET sql_mode='PIPES_AS_CONCAT'")
+	var got string
+	if err := stmt.QueryRow().Scan(&got); err != nil || got != "12" {
+		t.Errorf("got %q, %v; want 12", got, err)
+	}
+}
