@@ -44,7 +44,7 @@ type record struct {
 	pinned     bool // ... and the current schema is now the borrower's business
 	switches   int  // statements that may have changed the current schema
 	called     bool // a CALL may have changed autocommit
-	unsettled  bool // ... or left a transaction open
+	unsettled  bool // a CALL, or a COMMIT that chains, may have left a transaction open
 
 	tx   transaction
 	rows *Rows

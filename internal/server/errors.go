@@ -57,10 +57,19 @@ func (c *conn) closedError() error { return fmt.Errorf("%w (%s)", ErrClosed, c.w
 // failOwn handles an error from a command of the pool's that changes nothing when
 // the server refuses it: a USE, a prepare or a ping.
 func (c *conn) failOwn(err error) error {
-	if !c.session.Lost(err) {
-		return err
+	if c.session.Lost(err) {
+		return c.abandon(err)
 	}
-	return c.abandon(err)
+	c.noteRollback(err) // a prepare waits for locks, and so can lose a deadlock
+	return err
+}
+
+// noteRollback fails the rest of a transaction that the server has rolled back,
+// which would otherwise go on as a new one and commit half of its work.
+func (c *conn) noteRollback(err error) {
+	if c.tx.live() && c.tx.started && c.session.EndsTransaction(err) {
+		c.tx.aborted = fmt.Errorf("%w (%s): %w", ErrTxAborted, c.where(), err)
+	}
 }
 
 // abandon gives up the connection after any error. It is for a command that leaves

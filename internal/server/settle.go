@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -48,9 +47,8 @@ func (c *conn) settleFailure(a *attempt, err error, end ending) error {
 	if a.prepared != nil && session.Spoils(err) {
 		c.session.Discard(a.prepared)
 	}
+	c.noteRollback(err)
 	switch {
-	case c.tx.live() && c.session.EndsTransaction(err):
-		c.tx.aborted = fmt.Errorf("%w (%s): %w", ErrTxAborted, c.where(), err)
 	case session.Number(err) == session.ErrNoSchema: // a routine dropped it
 		c.session.ForgetSchema()
 	case c.demoted(err):

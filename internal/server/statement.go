@@ -119,6 +119,7 @@ func (c *conn) run(ctx context.Context, st *Statement, x *call) (err error) {
 // attempt sends a statement once. A query that succeeds is left under watch.
 func (c *conn) attempt(ctx context.Context, st *Statement, x *call) error {
 	onServer := st.Kept || len(x.args) > 0 && (!c.session.Interpolates || x.unescaped)
+	c.session.Trim() // a long lease must give way too when the server runs out of statements
 	c.lookUp(st, x, onServer)
 	if err := c.admit(st, x.effects); err != nil {
 		return err
@@ -182,6 +183,9 @@ func (c *conn) sent(effects sqlscan.Effects) {
 	}
 	if effects.Has(sqlscan.Calls) {
 		c.called, c.unsettled = true, true
+	}
+	if effects.Has(sqlscan.Commits) && c.session.Chains {
+		c.unsettled = true
 	}
 }
 

@@ -60,28 +60,19 @@ func (c *conn) warnAbout(logged *atomic.Bool, problem, sql string) {
 	}
 }
 
-// A Binding is the current schema as a lease's own SQL has left it.
-type Binding struct {
-	lease    Lease
-	switches int
+// SchemaChanges counts the lease's statements that may have changed its current schema.
+func (l Lease) SchemaChanges() int {
+	if l, err := l.current(); err == nil {
+		return l.conn.switches
+	}
+	return 0
 }
 
-// Binding notes the schema to which a statement prepared now belongs.
-func (l Lease) Binding() Binding {
-	if now, err := l.current(); err == nil {
-		return Binding{l, now.conn.switches}
-	}
-	return Binding{}
-}
-
-// StillBound refuses a statement that was prepared in this lease before a USE. The
-// server would keep it in the old schema, and preparing it again would not.
-func (l Lease) StillBound(b Binding) error {
-	if b.lease.conn != l.conn || b.lease.ticket != l.ticket {
-		return nil
-	}
-	if now, err := l.current(); err == nil && now.conn.switches != b.switches {
-		return now.conn.refuse(ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
+// StillBound refuses a statement that was prepared before one of those. The server
+// would keep it in the old schema, and preparing it again would not.
+func (l Lease) StillBound(changesThen int) error {
+	if l, err := l.current(); err == nil && l.conn.switches != changesThen {
+		return l.conn.refuse(ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
 	}
 	return nil
 }

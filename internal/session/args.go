@@ -102,6 +102,7 @@ func (p *Prepared) Bind(args []driver.Value) error {
 	if len(args) != len(p.types) {
 		return fmt.Errorf("sql: expected %d arguments, got %d", len(p.types), len(args))
 	}
+	p.ran = true
 	for i, fixed := range p.types {
 		if fixed == nullArg {
 			p.types[i] = typeOf(args[i])

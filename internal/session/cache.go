@@ -41,14 +41,15 @@ func (c *cache) len() int { return c.trial.len + c.proven.len }
 
 func (c *cache) find(key Key, schema, sql string, args []driver.Value) *Prepared {
 	for p := c.byKey[key]; p != nil; p = p.sameKey {
-		if p.runs(schema, sql, args) {
-			c.counts.CacheHits.Add(1)
-			if p != c.proven.newest {
-				p.list.remove(p)
-				c.proven.push(p)
-			}
-			return p
+		if !p.runs(schema, sql, args) {
+			continue
 		}
+		if p.ran { // a caller's Prepare and its first run are one use
+			c.counts.CacheHits.Add(1)
+			p.list.remove(p)
+			c.proven.push(p)
+		}
+		return p
 	}
 	return nil
 }
@@ -148,9 +149,14 @@ func (s *Session) Overdrawn() bool {
 	return n > 0 && (!c.budget.allows(n) || c.purges.Load() != c.budget.purges.Load())
 }
 
-// Shed closes the statements that the budget no longer allows.
+// Shed closes the held statement, and trims the cache.
 func (s *Session) Shed() {
 	s.DropHeld()
+	s.Trim()
+}
+
+// Trim closes the cached statements that the budget no longer allows.
+func (s *Session) Trim() {
 	c := &s.cache
 	purges := c.budget.purges.Load()
 	purge := purges != c.purges.Load()

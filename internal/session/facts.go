@@ -19,6 +19,7 @@ type Facts struct {
 	Mode        sqlscan.Mode
 	WaitTimeout time.Duration
 	ReadOnly    bool // the server is
+	Chains      bool // a plain COMMIT or ROLLBACK begins another transaction
 
 	charset           string
 	rollbackOnTimeout bool
@@ -39,7 +40,7 @@ func (r Run) Same(other Run) bool {
 const factsQuery = `SELECT CONNECTION_ID() AS id, UNIX_TIMESTAMP() AS now,
 @@hostname AS hostname, @@port AS port, @@server_id AS server_id,
 @@sql_mode AS sql_mode, @@character_set_client AS charset, @@wait_timeout AS wait_timeout,
-@@read_only AS read_only, @@innodb_read_only AS innodb_read_only,
+@@completion_type AS completion_type, @@read_only AS read_only, @@innodb_read_only AS innodb_read_only,
 @@innodb_rollback_on_timeout AS rollback_on_timeout, ` + limitColumns + ` LIMIT 1`
 
 const limitColumns = "@@max_prepared_stmt_count AS max_statements, @@max_connections AS max_connections"
@@ -62,6 +63,7 @@ func (s *Session) learnFacts() error {
 	s.Mode = sqlscan.ModeOf(row["sql_mode"], s.charset)
 	s.WaitTimeout = time.Duration(row.Int("wait_timeout")) * time.Second
 	s.ReadOnly = row.on("read_only") || row.on("innodb_read_only")
+	s.Chains = row["completion_type"] == "CHAIN"
 	s.rollbackOnTimeout = row.on("rollback_on_timeout")
 	s.cache.budget.record(status, row)
 	return nil

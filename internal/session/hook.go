@@ -22,10 +22,7 @@ func (s *Session) runHook(ctx context.Context, hook func(context.Context, config
 		return err
 	}
 	// The hook's settings stay, but a transaction that it left open must not.
-	if err := s.Command(Commit); err != nil {
-		return err
-	}
-	return s.Command(autocommitOn)
+	return s.Command(autocommitAfresh)
 }
 
 func (c *newConn) Addr() string { return c.addr }

@@ -23,6 +23,8 @@ const (
 
 	autocommitOn  = "SET autocommit=1"
 	autocommitOff = "SET autocommit=0"
+	// autocommitAfresh also commits a transaction that was begun with autocommit on.
+	autocommitAfresh = "SET autocommit=0, autocommit=1"
 )
 
 var seed = maphash.MakeSeed()

@@ -114,8 +114,8 @@ func connect(ctx context.Context, cfg *mysql.Config) (driverConn, error) {
 }
 
 func (s *Session) setUp(ctx context.Context, o Options) error {
-	// The server's default, or its init_connect, may have turned autocommit off.
-	if err := s.watch(autocommitOn); err != nil {
+	// The server's default, or its init_connect, may have left a transaction open.
+	if err := s.watch(autocommitAfresh); err != nil {
 		return err
 	}
 	if o.OnConnect != nil {

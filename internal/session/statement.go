@@ -29,6 +29,7 @@ type Prepared struct {
 	schema string
 	sql    string
 	types  []argType
+	ran    bool
 
 	sameKey    *Prepared
 	prev, next *Prepared

@@ -23,7 +23,8 @@ type conn struct {
 	source    server.Source
 	lease     server.Lease
 	txContext context.Context
-	lostSetUp error // for the next call
+	lostSetUp error  // for the next call
+	turn      uint64 // how often database/sql has taken it back
 	closed    bool
 }
 
@@ -137,6 +138,7 @@ func (t *tx) Rollback() error { return t.lease.Rollback() }
 // IsValid is called whenever database/sql takes a connection back, so this is
 // where the lease ends.
 func (c *conn) IsValid() bool {
+	c.turn++
 	if c.lease.Held() {
 		if err := c.lease.LostSetUp(); err != nil {
 			c.lostSetUp = err

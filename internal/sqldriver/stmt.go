@@ -13,7 +13,10 @@ type stmt struct {
 	conn     *conn
 	template server.Statement
 	inputs   int
-	binding  server.Binding
+
+	// When it was prepared.
+	turn          uint64
+	schemaChanges int
 }
 
 var (
@@ -39,15 +42,24 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 			return nil, err
 		}
 	}
-	s.binding = c.lease.Binding()
+	s.turn, s.schemaChanges = c.turn, c.lease.SchemaChanges()
 	return s, nil
 }
 
 func (s *stmt) NumInput() int { return s.inputs }
 func (s *stmt) Close() error  { return nil }
 
+// stillBound matters only to the borrower who prepared the statement. A later one
+// can expect nothing of the connection on which that was done.
+func (s *stmt) stillBound() error {
+	if s.turn != s.conn.turn {
+		return nil
+	}
+	return s.conn.lease.StillBound(s.schemaChanges)
+}
+
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	if err := s.conn.lease.StillBound(s.binding); err != nil {
+	if err := s.stillBound(); err != nil {
 		return nil, err
 	}
 	st := s.template
@@ -56,7 +68,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	if err := s.conn.lease.StillBound(s.binding); err != nil {
+	if err := s.stillBound(); err != nil {
 		return nil, err
 	}
 	st := s.template
