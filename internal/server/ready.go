@@ -62,14 +62,20 @@ func (c *conn) useIsDue() bool { return !c.pinned && !c.session.In(c.schema.Load
 
 // useFor sends the USE that is due, unless it would wipe what the statement reads.
 func (c *conn) useFor(effects sqlscan.Effects) error {
-	switch {
-	case !effects.Has(sqlscan.ReadsDiagnostics) || c.statements == 0:
-		return c.use()
-	case effects.Has(sqlscan.NeedsSchema | sqlscan.SwitchesSchema | sqlscan.Several):
-		return c.refuse(ErrSessionState, "this statement needs a USE, which would wipe the ROW_COUNT() or warnings that it reads. "+
-			"Read them in a statement that names no table or routine, or use Result.RowsAffected")
+	if effects.Has(sqlscan.ReadsDiagnostics) && c.statements > 0 {
+		return c.spareDiagnostics(effects, "USE")
 	}
-	return nil
+	return c.use()
+}
+
+// spareDiagnostics lets a statement go without a command that is due, if it touches
+// no table and so cannot miss it.
+func (c *conn) spareDiagnostics(effects sqlscan.Effects, due string) error {
+	if !effects.Has(sqlscan.NeedsSchema | sqlscan.SwitchesSchema | sqlscan.Several) {
+		return nil
+	}
+	return c.refuse(ErrSessionState, "this statement needs a "+due+", which would wipe the ROW_COUNT() or warnings that it reads. "+
+		"Read them in a statement that names no table or routine, or use Result.RowsAffected")
 }
 
 func (c *conn) use() error {

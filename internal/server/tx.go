@@ -95,8 +95,8 @@ func (c *conn) enterMode(effects sqlscan.Effects) error {
 		return c.start(true)
 	case c.tx.live():
 		return c.start(c.tx.options.group() == 0)
-	case effects.Has(sqlscan.ReadsDiagnostics) && !effects.Has(sqlscan.NeedsSchema|sqlscan.Writes):
-		return nil // it reads no table, and a SET would wipe what it does read
+	case effects.Has(sqlscan.ReadsDiagnostics) && c.tx.ended && c.session.Group() != session.Autocommit:
+		return c.spareDiagnostics(effects, "SET autocommit")
 	}
 	return c.join(session.Autocommit)
 }
