@@ -1,0 +1,32 @@
+package compat
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/caelus/caelus/test/harness"
+)
+
+func TestTheRecipesInTheDocsAreTheOnesTested(t *testing.T) {
+	read := func(path string) string { return string(harness.Must(os.ReadFile(path))(t)) }
+	page := read("../docs/recipes.md")
+	var source string
+	for _, path := range harness.Must(filepath.Glob("*.go"))(t) {
+		if !strings.HasSuffix(path, "_test.go") {
+			source += read(path)
+		}
+	}
+	for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		if !strings.Contains(source, block[1]) {
+			t.Errorf("the page has code that this package does not:\n%s", block[1])
+		}
+	}
+	for _, signature := range regexp.MustCompile(`(?m)^func .*`).FindAllString(source, -1) {
+		if !strings.Contains(page, signature) {
+			t.Errorf("the page lacks %s", signature)
+		}
+	}
+}

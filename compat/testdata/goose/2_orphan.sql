@@ -1,0 +1,8 @@
+-- +goose NO TRANSACTION
+-- +goose Up
+SET foreign_key_checks = 0;
+INSERT INTO orders VALUES (2, DATABASE());
+SET foreign_key_checks = 1;
+
+-- +goose Down
+DELETE FROM orders WHERE customer_id = 2;
