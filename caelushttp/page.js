@@ -62,10 +62,10 @@ function svg(tag, attributes, ...children) {
 }
 
 function sparkline(points, peak) {
-  const last = CHART_POINTS - 1, first = CHART_POINTS - points.length;
-  const line = points.map((v, i) => `${first + i},${(96 - 90 * v / (peak || 1)).toFixed(1)}`).join(" ");
+  const last = Math.max(1, points.length - 1);
+  const line = points.map((v, i) => `${i},${(96 - 90 * v / (peak || 1)).toFixed(1)}`).join(" ");
   return svg("svg", { viewBox: `0 0 ${last} 100`, preserveAspectRatio: "none", "aria-hidden": "true" },
-    svg("polygon", { points: `${first},100 ${line} ${last},100` }), svg("polyline", { points: line }));
+    svg("polygon", { points: points.length > 1 ? `0,100 ${line} ${last},100` : "" }), svg("polyline", { points: line }));
 }
 
 function chartCard(chart, value) {
@@ -96,7 +96,7 @@ const queue = s => s.waiting > 0 && el("span", "warn", ` · ${s.waiting} waiting
 const problem = s => s.problem && el("p", "problem bad", s.problem);
 
 function replicaRow(s) {
-  const health = s.problem ? "out of use" : s.replica_lag_seconds > 0 ? `${duration(s.replica_lag_seconds)} behind` : "in use";
+  const health = s.problem ? "out of use" : s.replica_lag_seconds > 0 ? `${duration(s.replica_lag_seconds)} behind` : "healthy";
   return el("div", "replica",
     el("p", "row", name("span", `↳ ${s.addr}`, "faint"), el("span", "", el("span", s.problem ? "dot bad" : "dot good", health), queue(s))),
     bar(s), problem(s));
@@ -131,19 +131,19 @@ function drawHosts(before, now) {
 // Tables
 
 function fillTable(id, rows, whenEmpty) {
-  const note = Object.assign(el("td", "empty", whenEmpty), { colSpan: 5 });
+  const note = Object.assign(el("td", "empty", whenEmpty), { colSpan: 6 });
   byId(id).replaceChildren(...(rows.length > 0 ? rows : [el("tr", "", note)]));
 }
 
 const schemaCell = schema => schema ? name("td", schema) : el("td", "faint", "no schema");
+const troubleCell = (n, tone) => el("td", `number ${amount(n) === "0" ? "faint" : tone}`, amount(n));
 
 function schemaRow(s, _, all) {
   const rate = el("td", "number share", amount(s.statements_per_second));
-  rate.style.setProperty("--share", `${100 * s.statements_per_second / (sum(all, "statements_per_second") || 1)}%`);
-  const errors = amount(s.errors_per_second);
+  rate.style.setProperty("--share", `${100 * s.statements_per_second / (all[0].statements_per_second || 1)}%`);
   return el("tr", "", schemaCell(s.schema), name("td", s.host, "faint"), rate,
     el("td", "number", s.statements_per_second > 0 ? duration(s.mean_running / s.statements_per_second) : "–"),
-    el("td", errors === "0" ? "number faint" : "number bad", errors));
+    troubleCell(s.mean_waiting, "warn"), troubleCell(s.errors_per_second, "bad"));
 }
 
 // A holder's details stay open from one drawing to the next.
@@ -163,7 +163,7 @@ function holderRow(h, opened) {
 }
 
 function drawTables(now) {
-  fillTable("schemas", now.schemas.map(schemaRow), "No statement since this page was opened.");
+  fillTable("schemas", now.schemas.toSorted((a, b) => b.statements_per_second - a.statements_per_second).map(schemaRow), "No statement since this page was opened.");
   const opened = new Set([...document.querySelectorAll("details[open]")].map(d => d.dataset.key));
   fillTable("holders", now.holders.map(h => holderRow(h, opened)), "No connection is borrowed.");
   byId("held").textContent = now.holders.length > 0 ? `${now.holders.length} borrowed, the longest first` : "";

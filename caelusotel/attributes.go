@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/go-sql-driver/mysql"
 	"go.opentelemetry.io/otel/attribute"
@@ -33,17 +34,17 @@ func server(addr string) []attribute.KeyValue {
 			return []attribute.KeyValue{semconv.DBSystemNameMySQL, semconv.ServerAddress(host), semconv.ServerPort(number)}
 		}
 	}
-	return []attribute.KeyValue{semconv.DBSystemNameMySQL, semconv.ServerAddress(addr)} // a socket's path
+	return []attribute.KeyValue{semconv.DBSystemNameMySQL, semconv.ServerAddress(validText(addr))} // a socket's path
 }
 
 func namespace(schema string) []attribute.KeyValue {
 	if schema == "" {
 		return nil
 	}
-	return []attribute.KeyValue{semconv.DBNamespace(validText(schema))}
+	return []attribute.KeyValue{semconv.DBNamespace(schema)}
 }
 
-// validText keeps one bad name from failing the export of a whole batch.
+// validText keeps a socket's path that is not UTF-8 from failing the export of a whole batch.
 func validText(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }
 
 // verbs is a closed list, so that no text of the user's can multiply the series.
@@ -56,7 +57,7 @@ var verbs = []string{
 // verbOf returns the first keyword of a masked statement, which has no comments.
 func verbOf(sql string) (verb string, known bool) {
 	word := strings.TrimLeft(sql, "( ")
-	if end := strings.IndexAny(word, " (*;`@?"); end >= 0 {
+	if end := strings.IndexFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
 		word = word[:end]
 	}
 	i := slices.IndexFunc(verbs, func(verb string) bool { return strings.EqualFold(verb, word) })

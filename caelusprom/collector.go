@@ -115,5 +115,5 @@ func collectServer(out chan<- prometheus.Metric, s caelus.ServerStats) {
 	out <- prometheus.MustNewConstHistogram(waitDuration, s.Waits, s.WaitTime.Seconds(), buckets, labels...)
 }
 
-// label makes a name fit for Prometheus, which would fail the whole scrape for it.
+// label makes an address fit for Prometheus: a socket's path need not be UTF-8.
 func label(name string) string { return strings.ToValidUTF8(name, "\uFFFD") }

@@ -86,8 +86,7 @@ func (c *Counter) TraceStatement(_ context.Context, span caelus.Span) {
 }
 
 func (c *Counter) entry(span caelus.Span) *entry {
-	// A tenant's name may come from a request, and labels must be valid UTF-8.
-	key := Key{span.Host, strings.ToValidUTF8(span.Schema, "\uFFFD")}
+	key := Key{span.Host, span.Schema}
 	c.mu.RLock()
 	e := c.entries[key]
 	c.mu.RUnlock()
