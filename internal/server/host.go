@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"database/sql/driver"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -112,14 +114,17 @@ func (h *Host) connect(ctx context.Context, addr string, options session.Options
 	plan := h.Plan()
 	ctx, cancel := context.WithTimeout(ctx, plan.DialTimeout)
 	defer cancel()
-	if options.Driver, err = plan.Driver(ctx, addr); err != nil {
-		return nil, err
+	if options.Driver, err = plan.Driver(ctx, addr); err == nil {
+		options.OnConnect = plan.OnConnect
+		s, err = session.Dial(ctx, options)
 	}
-	options.OnConnect = plan.OnConnect
-	s, err = session.Dial(ctx, options)
-	if err != nil && ctx.Err() != nil {
-		// The caller's own context is not what ended, and must not seem to be.
+	// The error reaches callers, whose own context has not ended, and database/sql,
+	// which acts on ErrBadConn. It must pass for neither.
+	switch {
+	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer from %s within the dial timeout of %v", addr, plan.DialTimeout)
+	case errors.Is(err, driver.ErrBadConn), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return nil, errors.New(err.Error())
 	}
 	return s, err
 }

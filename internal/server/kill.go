@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/caelus/caelus/internal/session"
 )
 
 const (
@@ -26,7 +28,6 @@ type interruption struct {
 	unanswered context.Context // ends when the victim has its reply
 	answered   context.CancelFunc
 	done       chan struct{}
-	lastWord   chan struct{} // if set when done is closed, closes after KILL CONNECTION
 }
 
 // outwait ends one of the pool's own commands. Those are never killed: MariaDB
@@ -50,8 +51,8 @@ func (i *interruption) kill(c *conn) {
 	}
 	i.aborted = true
 	c.session.Abort()
-	i.lastWord = make(chan struct{})
-	defer close(i.lastWord)
+	c.server.lastWords.Add(1)
+	defer c.server.lastWords.Done()
 	close(i.done)
 
 	// Closing a socket does not stop its statement, which may not even have arrived.
@@ -76,6 +77,9 @@ func (i *interruption) killUntilAnswered(c *conn) error {
 
 	for pause := firstRepeat; ; pause *= 2 {
 		sent, err := c.server.kill(needed, ctx, "QUERY", c.session)
+		if session.Number(err) == session.ErrKillDenied { // for now: it is in another definer's routine or trigger
+			sent, err = false, nil
+		}
 		i.killed = i.killed || sent
 		switch {
 		case i.unanswered.Err() != nil && (err == nil || !sent):

@@ -159,7 +159,7 @@ func (c *conn) finish(ticket pool.Ticket) {
 	}
 	// Closing would roll back too, but only in the server's own time.
 	if c.tx.started || c.unsettled {
-		_ = c.rollback() // a failure retires the connection
+		_ = c.rollback(c.server.plan().DialTimeout) // a failure retires the connection
 	}
 	s, g, why := c.server, c.gate, c.why
 	keep := c.lost == nil && !c.changed

@@ -31,10 +31,11 @@ type Server struct {
 	gates   gates
 	tallies tallies
 	chores  chores
-	logged  struct{ defaultCap, misses, setUp, previous atomic.Bool }
+	logged  struct{ defaultCap, misses, setUp, previous, tracer atomic.Bool }
 
 	demotedAt atomic.Pointer[time.Time]
 
+	lastWords sync.WaitGroup // kills whose victims' sockets are already closed
 	drainOnce sync.Once
 	draining  chan struct{}
 	life      context.Context // ends once the pool has drained
@@ -112,6 +113,7 @@ func (s *Server) drain() {
 		drained := s.pool.Drain()
 		go func() {
 			<-drained
+			s.lastWords.Wait()
 			s.end()
 			s.control.close()
 			s.host.fleet.forget(s)

@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"log/slog"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -56,6 +58,12 @@ func (c *conn) traceStatement(ctx context.Context, sql string, began time.Time, 
 }
 
 func (s *Server) emit(ctx context.Context, e Event) {
+	// database/sql would never give back the connection that is held now.
+	defer func() {
+		if v := recover(); v != nil {
+			s.warnOnce(&s.logged.tracer, "a tracer panicked", slog.Any("panic", v), slog.String("stack", string(debug.Stack())))
+		}
+	}()
 	e.Server = s
 	for _, observe := range load(&s.host.fleet.observers) {
 		(*observe)(ctx, e)

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/session"
@@ -156,7 +157,7 @@ func (l Lease) Commit(ctx context.Context) error {
 		err = c.usable(ctx)
 	}
 	if err != nil {
-		_ = c.rollback() // the first error is the one that matters
+		_ = c.rollback(killWithin) // the caller may be out of time, and the first error is the one that matters
 		return err
 	}
 	if started, err := c.leaveTx(); !started {
@@ -227,18 +228,18 @@ func (l Lease) Rollback() error {
 		_, err = l.conn.leaveTx()
 		return err
 	}
-	return l.conn.rollback()
+	return l.conn.rollback(l.conn.server.plan().DialTimeout)
 }
 
 // rollback ends the transaction, or one that a routine may have left open.
-func (c *conn) rollback() error {
+func (c *conn) rollback(timeout time.Duration) error {
 	c.tx.started = c.tx.started || c.unsettled
 	traced := cmp.Or(c.tx.ctx, context.Background())
 	if tell, err := c.leaveTx(); !tell {
 		return err
 	}
 	began := c.server.host.fleet.traceStart()
-	c.watch.start(context.Background(), c.server.plan().DialTimeout, "ROLLBACK")
+	c.watch.start(context.Background(), timeout, "ROLLBACK")
 	err := c.session.Command(session.Rollback)
 	if c.noteAbort(c.watch.end()); err != nil {
 		err = c.abandon(err)

@@ -166,9 +166,6 @@ func (c *conn) halt() {
 		<-i.done
 	}
 	c.session.Abort()
-	if i != nil && i.lastWord != nil {
-		<-i.lastWord
-	}
 }
 
 // clear forgets a lease that is ending.

@@ -10,6 +10,7 @@ import (
 // The servers' error numbers that the pool acts on.
 const (
 	ErrNoSchema          = 1046
+	ErrKillDenied        = 1095
 	ErrCommitFailed      = 1180 // possibly after a part of the commit
 	ErrTooManyStatements = 1461
 	ErrPrepareAgain      = 1615

@@ -2,7 +2,10 @@ package session
 
 import (
 	"database/sql/driver"
+	"errors"
 	"hash/maphash"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/sqlscan"
 )
@@ -43,6 +46,9 @@ func (p *Prepared) NumInput() int { return len(p.types) }
 // to Keep, Hold or Discard.
 func (s *Session) Prepare(sql string, effects sqlscan.Effects) (*Prepared, error) {
 	stmt, err := s.conn.Prepare(sql)
+	if errors.Is(err, driver.ErrBadConn) && s.conn.IsValid() {
+		return nil, mysql.ErrPktTooLarge // which the driver reports as a bad connection here
+	}
 	if err != nil {
 		return nil, err
 	}
