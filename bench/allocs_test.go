@@ -1,0 +1,63 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"testing"
+)
+
+// calls are one contender's point read and its single-row update, by name.
+type calls map[string]func(ctx context.Context, id int) error
+
+// BenchmarkAllocs makes one call at a time on one connection, for its allocations.
+func BenchmarkAllocs(b *testing.B) {
+	contenders := []struct {
+		name string
+		open func(*testing.B) calls
+	}{{dropIn.name, dropIn.calls}, {dropInKept.name, dropInKept.calls}, {"native", nativeCalls}, {kept.name, kept.calls}}
+
+	for _, name := range []string{"query", "exec"} {
+		for _, deadline := range []bool{false, true} {
+			for _, c := range contenders {
+				b.Run(fmt.Sprintf("call=%s/deadline=%s/pool=%s", name, yesNo(deadline), c.name), func(b *testing.B) {
+					seed(b, 1)
+					call := c.open(b)[name]
+					op := func(*worker) error {
+						ctx, cancel := callContext(deadline)
+						defer cancel()
+						return call(ctx, 1)
+					}
+					repeat(b, newWorkers(1, 0), 10, op)
+					b.ReportAllocs()
+					for b.Loop() {
+						if err := op(nil); err != nil {
+							b.Fatal(err)
+						}
+					}
+				})
+			}
+		}
+	}
+}
+
+func (f form) calls(b *testing.B) calls {
+	clients, _ := f.open(b, login(b).Addr, 1, 1)
+	return calls{"query": clients[0].readRow, "exec": clients[0].writeRow}
+}
+
+func nativeCalls(b *testing.B) calls {
+	shard, schema := openShards(b, 1, 1)[0], schemaName(0)
+	return calls{
+		"query": func(ctx context.Context, id int) error {
+			var who string
+			if err := shard.QueryRow(ctx, readSQL, id).Scan(&who); err != nil {
+				return err
+			}
+			return sameSchema(who, schema)
+		},
+		"exec": func(ctx context.Context, id int) error {
+			_, err := shard.Exec(ctx, writeSQL, id)
+			return err
+		},
+	}
+}

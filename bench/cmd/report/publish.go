@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	pageName  = "performance.md"
+	chartName = "performance.svg"
+)
+
+// publish rewrites the figures on the page in dir, and draws its chart. It wants
+// every section, since a new checkout's partial run would wipe the others' figures.
+func publish(all results, dir string) error {
+	for _, s := range sections {
+		if s.own(all) == nil {
+			return fmt.Errorf("nothing was written: there are no results for %s", s.name)
+		}
+	}
+	path := filepath.Join(dir, pageName)
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	text, err := fillPage(string(page), all)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err := drawChart(all, filepath.Join(dir, chartName)); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(text), 0o644)
+}
+
+// fillPage replaces what stands between each pair of markers, and nothing else.
+func fillPage(page string, all results) (string, error) {
+	blocks := map[string]string{
+		"Summary": fmt.Sprintf("![Caelus beside its peers](%s)\n\n%s", chartName, renderSummary(all)),
+		"Setup":   renderSetup(all),
+	}
+	for _, s := range sections {
+		blocks[s.name] = s.render(all)
+	}
+	for name, block := range blocks {
+		begin, end := "<!-- begin "+name+" -->", "<!-- end "+name+" -->"
+		before, rest, _ := strings.Cut(page, begin)
+		_, after, ok := strings.Cut(rest, end)
+		if !ok {
+			return "", fmt.Errorf("no %s followed by %s", begin, end)
+		}
+		page = before + begin + "\n\n" + block + "\n" + end + after
+	}
+	return page, nil
+}
