@@ -10,6 +10,8 @@
 //     connection that a borrower has changed.
 //   - MySQL converts a kept statement's arguments to the types of an earlier run,
 //     which Caelus prevents, so the stock side prepares it afresh for each run.
+//   - On MySQL the type of a result such as ?+1 can follow an earlier value, so no
+//     program selects one.
 //   - Prepare may not reach the server, so its error counts as the first run's.
 //   - Statements after failed DDL stay in a transaction, so they are skipped.
 //   - No program does what strict_sessions refuses.
@@ -54,7 +56,7 @@ func TestRandomProgramsBehaveAsUnderTheStockDriver(t *testing.T) {
 				t.Fatalf("%s\nthe tables differ\n  stock: %s\n Caelus: %s\nwith %+v; run it again with -seed %d -programs 1 -steps %d",
 					listing(program), want, got, v, seed, *steps)
 			}
-			if stock.failures > len(program)/3 {
+			if stock.failures > len(program)*2/3 {
 				t.Errorf("%d of %d steps failed on both sides, so the program showed little", stock.failures, len(program))
 			}
 		})

@@ -107,3 +107,17 @@ func TestServerKeepsOneShotOptionsUntilACommitOrRollback(t *testing.T) {
 		f.wantNumber(f.try(conn, "UPDATE t SET v=1 WHERE id=1"), number)
 	}
 }
+
+func TestOnlyMySQLLetsAResultsTypeFollowAnEarlierValueUnlessItIsCast(t *testing.T) {
+	f, conn := stock(t)
+	for expression, follows := range map[string]bool{"v + ?": f.Server.IsMySQL(), "v + CAST(? AS SIGNED)": false} {
+		stmt := f.prepare(conn, "SELECT "+expression+" FROM t WHERE id=1")
+		var got string
+		for _, value := range []string{"7.5", "7"} {
+			harness.Check(t, stmt.QueryRow(value).Scan(&got))
+		}
+		if (got != "7") != follows {
+			t.Errorf("%s = %s for 7, after 7.5", expression, got)
+		}
+	}
+}

@@ -227,3 +227,17 @@ func TestTracesOfDDLInATransactionAreReadOrRefused(t *testing.T) {
 		harness.Check(t, tx.Commit())
 	}
 }
+
+func TestConnReadsTheWarningsOfItsRollback(t *testing.T) {
+	f := open(t, 1)
+	f.define(0, "CREATE TABLE plain (id INT) ENGINE=MyISAM")
+	conn := f.conn(0)
+	tx := f.begin(conn, nil)
+	f.run(tx, bump, 1)
+	f.run(tx, "INSERT INTO plain VALUES (1)")
+	harness.Check(t, tx.Rollback())
+	var code int
+	if err := conn.QueryRowContext(t.Context(), "SHOW WARNINGS").Scan(new(string), &code, new(string)); err != nil || code != 1196 {
+		t.Errorf("got warning %d, %v; want 1196, that a table could not be rolled back", code, err)
+	}
+}
