@@ -31,7 +31,7 @@ func (d sqlDriver) Open(dsn string) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer connector.Close() //nolint:errcheck // it cannot fail; the connection keeps the pool open
+	defer connector.Close() // the connection keeps the pool open
 	return connector.Connect(context.Background())
 }
 

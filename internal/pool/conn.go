@@ -73,8 +73,8 @@ type Ticket uint64
 // HeldBy reports whether the lease with that ticket still lasts.
 func (c *Conn[T]) HeldBy(t Ticket) bool { return word(c.word.Load())&^doomed == word(t) }
 
-// SetMaxSilence, called while dialling, brings heartbeats forward for a server
-// that would drop the connection before Limits.Keepalive.
+// SetMaxSilence brings heartbeats forward for a server that would drop the
+// connection before Limits.Keepalive. Only Hooks.Dial may call it.
 func (c *Conn[T]) SetMaxSilence(d time.Duration) { c.maxSilence = d }
 
 func (c *Conn[T]) load() word { return word(c.word.Load()) }

@@ -152,7 +152,7 @@ func TestRecycleReplacesIdleBorrowedAndDiallingConnections(t *testing.T) {
 }
 
 func TestResizingAppliesToWaitersAndBorrowers(t *testing.T) {
-	inBubble(t, limits(2), func(t *testing.T, r *rig) {
+	inBubble(t, limits(2), func(_ *testing.T, r *rig) {
 		held, done := r.takeMany(2), make(chan struct{})
 		r.enqueue(Want{}, func(lease) { <-done })
 		r.SetLimits(limits(3))

@@ -78,7 +78,8 @@ func (h *Host) acquireReplica(ctx context.Context, schema *Schema, need Need) (*
 	var failures []error
 	for {
 		s := h.leastBusy(tried)
-		if s == nil && h.awaitFirstReadings(ctx) {
+		if s == nil && h.Plan().MaxReplicaLag > 0 {
+			h.awaitFirstReadings(ctx)
 			s = h.leastBusy(tried)
 		}
 		if s == nil {
@@ -128,23 +129,18 @@ func withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, patience)
 }
 
-// awaitFirstReadings keeps the calls just after Open from finding no replica. It
-// reports whether there was anything to wait for.
-func (h *Host) awaitFirstReadings(ctx context.Context) (waited bool) {
-	for _, s := range *h.replicas.Load() {
-		if !errors.Is(s.unfit(), errNotMeasured) {
-			continue
-		}
-		if !waited {
-			var cancel context.CancelFunc
-			ctx, cancel = withPatience(ctx)
-			defer cancel() //nolint:gocritic // reached once
-			waited = true
-		}
+// awaitFirstReadings keeps the calls just after Open from finding no replica.
+func (h *Host) awaitFirstReadings(ctx context.Context) {
+	unmeasured := slices.DeleteFunc(slices.Clone(*h.replicas.Load()), func(s *Server) bool { return !errors.Is(s.unfit(), errNotMeasured) })
+	if len(unmeasured) == 0 {
+		return
+	}
+	ctx, cancel := withPatience(ctx)
+	defer cancel()
+	for _, s := range unmeasured {
 		select {
 		case <-s.replica.measured:
 		case <-ctx.Done():
 		}
 	}
-	return waited
 }

@@ -60,8 +60,8 @@ func (c *cache) add(p *Prepared) bool {
 	if len(p.sql) > maxCachedSQL {
 		return false
 	}
-	mark, print := c.evictionMark(p.key)
-	returning := *mark == print
+	mark, fingerprint := c.evictionMark(p.key)
+	returning := *mark == fingerprint
 	for c.len() > 0 && !c.budget.allows(c.len()+1) {
 		c.evict()
 	}
@@ -80,7 +80,7 @@ func (c *cache) add(p *Prepared) bool {
 	return true
 }
 
-func (c *cache) evictionMark(key Key) (mark *uint32, print uint32) {
+func (c *cache) evictionMark(key Key) (mark *uint32, fingerprint uint32) {
 	return &c.evicted[(key>>32)%Key(len(c.evicted))], uint32(key)
 }
 
@@ -90,8 +90,8 @@ func (c *cache) evict() {
 	if p == nil || c.trial.len < c.len()/5 {
 		p = c.proven.oldest
 	}
-	mark, print := c.evictionMark(p.key)
-	*mark = print
+	mark, fingerprint := c.evictionMark(p.key)
+	*mark = fingerprint
 	c.counts.CacheEvictions.Add(1)
 	c.discard(p)
 }
