@@ -27,7 +27,7 @@ func BenchmarkAllocs(b *testing.B) {
 						defer cancel()
 						return call(ctx, 1)
 					}
-					repeat(b, newWorkers(1, 0), 10, op)
+					repeat(b, newWorkers(1, warmUpSeed), 10, op)
 					b.ReportAllocs()
 					for b.Loop() {
 						if err := op(nil); err != nil {

@@ -55,7 +55,7 @@ type scenario struct {
 }
 
 func standard(work workload, deadline bool) scenario {
-	return scenario{work: work, schemas: 4, conns: 16, deadline: deadline, warmUp: 32}
+	return scenario{work: work, schemas: 4, conns: 16, deadline: deadline, warmUp: 24}
 }
 
 // BenchmarkLoopback runs the three workloads with nothing between client and server.
@@ -96,7 +96,7 @@ func BenchmarkKept(b *testing.B) {
 func BenchmarkTrips(b *testing.B) {
 	for _, percent := range []float64{0, 10, 50, 100} {
 		s := standard(mix(percent/100, 0), false)
-		s.conns, s.relayed = 8, true
+		s.conns, s.relayed, s.warmUp = 8, true, 100
 		s.run(b, fmt.Sprintf("transactions=%v%%", percent), dropIn, stock)
 	}
 }
@@ -127,10 +127,10 @@ func (s scenario) run(b *testing.B, name string, forms ...form) {
 func (s scenario) measureRelayed(b *testing.B, f form) {
 	relay := dbtest.NewRelay(b, login(b).Addr)
 	l, _ := s.warm(b, f, relay.Addr)
-	l.counters = map[string]func() int{"trips/op": relay.Trips}
+	relay.ResetCounts()
 	relay.SetDelay(s.delay)
-	l.measure(b)
-	relay.SetDelay(0)
+	ops := l.measure(b)
+	b.ReportMetric(float64(relay.Trips())/float64(ops), "trips/op")
 }
 
 func (s scenario) measureDirect(b *testing.B, f form) {
@@ -138,11 +138,11 @@ func (s scenario) measureDirect(b *testing.B, f form) {
 	l.measure(b)
 	b.ReportMetric(float64(conns), "conns")
 	if *countTrips {
-		const calls = 100
+		const calls = 50
 		relay := dbtest.NewRelay(b, login(b).Addr)
 		l, _ = s.warm(b, f, relay.Addr)
 		relay.ResetCounts()
-		repeat(b, newWorkers(workers, 0), calls, l.op)
+		repeat(b, newWorkers(workers, measureSeed), calls, l.op)
 		b.ReportMetric(float64(relay.Trips())/(workers*calls), "trips/op")
 	}
 }
@@ -157,7 +157,6 @@ func (s scenario) warm(b *testing.B, f form, addr string) (l load, conns int) {
 		w.lap()
 		return err
 	}
-	// Another seed than the measurement's, which would otherwise find its own calls in the caches.
-	repeat(b, newWorkers(workers, 1), s.warmUp, op)
+	repeat(b, newWorkers(workers, warmUpSeed), s.warmUp, op)
 	return load{workers: workers, op: op, quantiles: map[string]float64{"p50-ns": 50, "p99-ns": 99}}, conns
 }

@@ -33,6 +33,7 @@ const (
 func BenchmarkFootprint(b *testing.B) {
 	b.Setenv("CAELUS_MYSQLD", "") // MySQL is too large to start 32 times
 	fleet := sync.OnceValues(startFleet)
+	spareGoroutines()
 	for _, c := range []struct {
 		name string
 		open func(b *testing.B, fleet []fixture.Server, schemas int)
@@ -120,6 +121,18 @@ func openPoolPerSchema(b *testing.B, fleet []fixture.Server, schemas int) {
 			harness.Want(background, b, db, name, "SELECT DATABASE()")
 		}
 	}
+}
+
+// spareGoroutines leaves the runtime spare records of goroutines. It never frees
+// them, so they would otherwise count as heap only for whoever came first.
+func spareGoroutines() {
+	const n = 2 * hosts * mostSchemas * connsPerSchema
+	var started sync.WaitGroup
+	started.Add(n)
+	harness.Parallel(n, func(int) {
+		started.Done()
+		started.Wait()
+	})
 }
 
 // settle returns the live heap and the goroutines, once what is ending has ended.

@@ -30,6 +30,12 @@ const (
 // An operation is what a benchmark counts.
 type operation func(*worker) error
 
+// A window is the time in which operations count. Its edges are set before the phase that shows them.
+type window struct {
+	phase          paddedInt32
+	opened, closed time.Duration
+}
+
 // A worker is one goroutine's state.
 type worker struct {
 	_      [128]byte // keeps workers off each other's cache lines
@@ -37,38 +43,61 @@ type worker struct {
 	source rand.PCG
 	random *rand.Rand
 	turn   int // for operations that go round a list
-	count  int
-	phase  *atomic.Int32
-	began  time.Duration
+
+	window *window
+	began  time.Duration           // the current operation, if there are laps
 	laps   *hdrhistogram.Histogram // nil unless the load has quantiles
+	ended  [over + 1]int           // operations, by the phase in which they ended
+	edges  float64                 // corrects that count for those which crossed an edge
 }
 
 var epoch = time.Now()
 
+func now() time.Duration { return time.Since(epoch) }
+
 // lap records the time since the operation began. A lap that ends after the
 // window counts too, or a starved worker's wait would go unseen.
 func (w *worker) lap() {
-	if w.laps != nil && w.phase.Load() != leading {
-		_ = w.laps.RecordValue(int64(time.Since(epoch) - w.began)) // it fails only past an hour
+	if w.window != nil && w.window.phase.Load() != leading {
+		_ = w.laps.RecordValue(int64(now() - w.began)) // it fails only past an hour
 	}
 }
 
 func (w *worker) run(op operation) error {
-	for {
+	for last := leading; last != over; {
 		if w.laps != nil {
-			w.began = time.Since(epoch)
+			w.began = now()
 		}
 		if err := op(w); err != nil {
 			return err
 		}
-		switch w.phase.Load() {
-		case measuring:
-			w.count++
-		case over:
-			return nil
+		phase := w.window.phase.Load()
+		if w.ended[phase]++; phase != last && w.laps != nil {
+			w.crossEdge(phase)
 		}
+		last = phase
+	}
+	return nil
+}
+
+// crossEdge counts only the part of an operation that lay in the window. A window
+// holds few slow operations, and whole ones would be off by several percent.
+func (w *worker) crossEdge(phase int32) {
+	end := now()
+	inside := end
+	if phase == over {
+		inside = w.window.closed
+	} else {
+		w.edges--
+	}
+	if inside -= max(w.began, w.window.opened); inside > 0 {
+		w.edges += float64(inside) / float64(end-w.began)
 	}
 }
+
+// Within a round every contender draws the same calls. The warm-up draws others,
+// or the measurement would find its own in the caches.
+var warmUpSeed, measureSeed = rand.Uint64(), rand.Uint64()
 
 func newWorkers(n int, seed uint64) []*worker {
 	workers := make([]*worker, n)
@@ -97,66 +126,59 @@ func repeat(b *testing.B, workers []*worker, n int, op operation) {
 type load struct {
 	workers   int
 	op        operation
-	quantiles map[string]float64    // of the laps: the percentile for each unit
-	counters  map[string]func() int // totals to report per operation, by unit
+	quantiles map[string]float64 // of the laps: the percentile for each unit
 }
 
-// measure counts the operations that end in a window of -benchtime. The workers
-// run before and after it, so neither their start nor their end is measured, as
-// both would be if they shared b.N operations.
-func (l load) measure(b *testing.B) {
-	workers, phase := newWorkers(l.workers, 0), new(paddedInt32)
-	for _, w := range workers {
-		w.phase = &phase.Int32
-		if l.quantiles != nil {
-			w.laps = newLaps()
-		}
-	}
-	runtime.GC()
+// measure reports on the operations in a window of -benchtime, and returns how
+// many ran in all. The workers run before and after the window, so neither their
+// start nor their end is measured, as both would be if they shared b.N operations.
+func (l load) measure(b *testing.B) (all int) {
+	workers, window := newWorkers(l.workers, measureSeed), new(window)
 	var group errgroup.Group
 	start := make(chan struct{})
 	for _, w := range workers {
+		if w.window = window; l.quantiles != nil {
+			w.laps = newLaps()
+		}
 		group.Go(func() error { <-start; return w.run(l.op) })
 	}
+	runtime.GC()
 	close(start)
 	time.Sleep(leadIn)
-
-	before, opened := l.totals(), time.Now()
-	phase.Store(measuring)
-	for until := opened.Add(tick); b.Loop(); until = until.Add(tick) {
-		time.Sleep(time.Until(until))
-	}
-	phase.Store(over)
-	window, after := time.Since(opened), l.totals()
+	mallocs := window.hold(b)
 	harness.Check(b, group.Wait())
 
-	ops, laps := 0, newLaps()
+	ops, laps := 0.0, newLaps()
 	for _, w := range workers {
-		if ops += w.count; w.laps != nil {
+		all += w.ended[leading] + w.ended[measuring] + w.ended[over]
+		if ops += float64(w.ended[measuring]) + w.edges; w.laps != nil {
 			laps.Merge(w.laps)
 		}
 	}
 	if ops == 0 {
-		b.Fatal("no operation ended in the window: raise -benchtime")
+		b.Fatal("no operation ran in the window: raise -benchtime")
 	}
-	b.ReportMetric(float64(window)/float64(ops), "ns/op")
-	for unit := range after {
-		b.ReportMetric(float64(after[unit]-before[unit])/float64(ops), unit)
-	}
+	b.ReportMetric(float64(window.closed-window.opened)/ops, "ns/op")
+	b.ReportMetric(float64(mallocs)/ops, "mallocs/op") // "allocs/op" is by custom a whole number
 	for unit, percentile := range l.quantiles {
 		b.ReportMetric(float64(laps.ValueAtPercentile(percentile)), unit)
 	}
+	return all
 }
 
-func (l load) totals() map[string]int {
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	// The testing package would round "allocs/op" down to a whole number.
-	totals := map[string]int{"mallocs/op": int(memory.Mallocs)}
-	for unit, read := range l.counters {
-		totals[unit] = read()
+// hold opens the window for as long as the benchmark runs, and returns the allocations meanwhile.
+func (w *window) hold(b *testing.B) (mallocs uint64) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	w.opened = now()
+	w.phase.Store(measuring)
+	for until := tick; b.Loop(); until += tick {
+		time.Sleep(until - b.Elapsed())
 	}
-	return totals
+	w.closed = now()
+	w.phase.Store(over)
+	runtime.ReadMemStats(&after)
+	return after.Mallocs - before.Mallocs
 }
 
 func newLaps() *hdrhistogram.Histogram { return hdrhistogram.New(1, int64(time.Hour), 2) }

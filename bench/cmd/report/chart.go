@@ -19,7 +19,7 @@ import (
 type panel struct{ title, inCase string }
 
 // millions makes a longer bar the better one in every panel.
-var millions = unit{"millions per second", seconds.key, "%.1f", func(v float64) float64 { return 1e-6 / v }}
+var millions = unit{"millions per second", seconds.key, "%.2f", func(v float64) float64 { return 1e-6 / v }}
 
 var chartRows = []struct {
 	unit   unit
@@ -108,5 +108,6 @@ func (pn panel) plot(rs results, u unit) (*plot.Plot, error) {
 	p.Add(labels)
 	p.NominalY(names...)
 	p.HideX()
+	p.Y.Padding = 8 // room for a wider font than the one that was measured
 	return p, nil
 }

@@ -12,7 +12,7 @@ import (
 
 // Where Debian's libhikaricp-java puts the pool and its logger.
 const (
-	hikariJar = "/usr/share/java/HikariCP.jar"
+	hikariJar = "/usr/share/java/HikariCP-[0-9]*.jar"
 	slf4jJars = "/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar"
 )
 
@@ -21,18 +21,18 @@ type hikari struct{ classPath, version string }
 
 // buildHikari returns nil if this optional peer is not installed.
 func buildHikari(ctx context.Context, dir string) (*hikari, error) {
-	jar, noJar := filepath.EvalSymlinks(hikariJar)
-	if _, noJava := exec.LookPath("javac"); noJar != nil || noJava != nil {
+	jars, _ := filepath.Glob(hikariJar) // it fails only for a bad pattern
+	if _, err := exec.LookPath("javac"); err != nil || jars == nil {
 		log.Print("HikariCP is skipped: it needs Debian's default-jdk-headless and libhikaricp-java")
 		return nil, nil
 	}
-	h := &hikari{classPath: dir + ":" + jar + ":" + slf4jJars}
+	h := &hikari{classPath: dir + ":" + jars[0] + ":" + slf4jJars}
 	if _, err := output(ctx, "javac", "-cp", h.classPath, "-d", dir, "HikariBench.java"); err != nil {
 		return nil, err
 	}
 	java, err := output(ctx, "java", "--version")
 	java, _, _ = strings.Cut(java, "\n")
-	h.version = filepath.Base(jar) + " on " + java
+	h.version = strings.TrimSuffix(filepath.Base(jars[0]), ".jar") + " on " + java
 	return h, err
 }
 

@@ -85,11 +85,11 @@ var acquire = section{
 		{"yield=yes", speedOver("vitess"), above(1)},
 		{"yield=yes", speedOver("puddle"), above(1)},
 		{"yield=yes", times(p999, "caelus", "puddle"), atMost(1)},
-		{"", value(mallocs), below(0.005)},
+		{"", value(fewMallocs), below(0.005)},
 	},
 	tables: []table{
 		{"Nanoseconds per acquire and release; in brackets, how many times as fast Caelus is", []unit{nanoseconds}},
-		{"Allocations per acquire and release", []unit{mallocs}},
+		{"Allocations per acquire and release", []unit{fewMallocs}},
 		{"p99.9 wait in ms", []unit{p999}},
 	},
 }

@@ -26,7 +26,8 @@ var (
 	p99         = unit{"p99", "p99-sec", "%.2f", by(1e3)}
 	p999        = unit{"p99.9 wait", "p99.9-sec", "%.2f", by(1e3)}
 	trips       = unit{"round trips", "trips/op", "%.2f", by(1)}
-	mallocs     = unit{"allocations", "mallocs/op", "%.2f", by(1)}
+	mallocs     = unit{"allocations", "mallocs/op", "%.0f", by(1)}
+	fewMallocs  = unit{"allocations", mallocs.key, "%.2f", by(1)}
 	allocs      = unit{"allocations", "allocs/op", "%.0f", by(1)}
 	allocated   = unit{"bytes", "B/op", "%.0f", by(1)}
 	conns       = unit{"connections", "conns", "%.0f", by(1)}
