@@ -163,6 +163,11 @@ func readBack(orm *gorm.DB, customer int64, visits int, want []string) error {
 // Each shard is taken to a different stage, so a statement that strays shows.
 func TestGORMsMigratorChangesOnlyItsOwnShard(t *testing.T) {
 	eachGORM(t, func(t *testing.T, f *fleet, w way, orms []*gorm.DB) {
+		if w == routed { // the migrator writes to its GORM's cache of models, without a lock
+			for i, orm := range orms {
+				orms[i] = openGORM(f, routed, orm.PrepareStmt)[0]
+			}
+		}
 		stages := []func(gorm.Migrator) error{
 			func(m gorm.Migrator) error { return m.AutoMigrate(&Customer{}, &Order{}) },
 			func(m gorm.Migrator) error { return m.AutoMigrate(&notedOrder{}) },
