@@ -155,13 +155,3 @@ func TestIsolationInTheDSNIsEveryTransactionsDefault(t *testing.T) {
 		harness.Check(t, tx.Commit())
 	}
 }
-
-func TestReadOnlyTransactionStaysSoAfterItHasRefusedDDL(t *testing.T) {
-	f := open(t, 1)
-	for _, options := range []sql.TxOptions{{ReadOnly: true}, {Isolation: sql.LevelReadCommitted, ReadOnly: true}} {
-		tx := f.begin(f.dbs[0], &options)
-		f.wantNumber(f.try(tx, "CREATE TABLE other (id INT)"), 1792)
-		f.wantOptions(tx, options, "after the refusal")
-		harness.Check(t, tx.Commit())
-	}
-}

@@ -46,7 +46,7 @@ func TestAutoKeeps256StatementsOnAConnection(t *testing.T) {
 func TestAutoStopsAtHalfTheServersLimit(t *testing.T) {
 	f := openLimited(t, 4)
 	f.otherClient(30)
-	harness.Parallel(4, func(int) { f.readNumbered(f.dbs[0], 0, 150) })
+	harness.Parallel(4, func(worker int) { f.readNumbered(f.dbs[0], worker*60, (worker+1)*60) })
 	if got := serverStatements(t, f.Server); got > limit/2+4 || got < limit/4 {
 		t.Errorf("the server holds %d statements; want about %d", got, limit/2)
 	}
@@ -151,5 +151,5 @@ func TestError1461IsReturnedWhenNoStatementIsThePools(t *testing.T) {
 
 func TestCacheLargerThanTheServersLimitFailsNoCall(t *testing.T) {
 	f := openLimited(t, 4, "pool_statement_cache=1000")
-	harness.Parallel(8, func(int) { f.readNumbered(f.dbs[0], 0, 250) })
+	harness.Parallel(8, func(worker int) { f.readNumbered(f.dbs[0], worker*60, (worker+1)*60) })
 }

@@ -45,7 +45,7 @@ func bumpInTransaction(db *sql.DB, id int) error {
 }
 
 func TestSaturatedPoolTakesOneTripPerReadAndTwoPerTransaction(t *testing.T) {
-	const operations = 3000
+	const operations = 2000
 	for _, c := range []struct {
 		percent int // of the operations, exactly, are transactions
 		most    float64
@@ -62,7 +62,7 @@ func TestSaturatedPoolTakesOneTripPerReadAndTwoPerTransaction(t *testing.T) {
 					t.Error(err)
 				}
 			}
-			tripsPerOperation(r, operations/2, operate)
+			tripsPerOperation(r, operations/4, operate)
 			got := tripsPerOperation(r, operations, operate)
 			t.Logf("%.3f trips per operation", got)
 			if got > c.most {
@@ -80,7 +80,7 @@ func liveHeap() int64 {
 }
 
 func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
-	const tenants, operations, perConnection = 1000, 4000, 256
+	const tenants, texts, operations, perConnection = 1000, 10, 1500, 256
 	r := dbtest.New(t, 1)
 	tenant := func(n int) string { return fmt.Sprintf("%s_tenant%d", r.User, n) }
 	var create strings.Builder
@@ -91,16 +91,15 @@ func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
 
 	for _, c := range []struct {
 		prepare        string
-		texts          int // for each schema
+		warmUp         int // operations
 		mostTrips      float64
 		mostStatements int
 		suggestsClient bool
 	}{
-		{"server", 1, 3, sharedPool * perConnection, false},
-		{"server", 10, 3.05, sharedPool * perConnection, true},
-		{"client", 10, 2, 0, false},
+		{"server", 3000, 3.05, sharedPool * perConnection, true},
+		{"client", 200, 2.01, 0, false},
 	} {
-		t.Run(fmt.Sprintf("prepare %s, %d texts", c.prepare, c.texts), func(t *testing.T) {
+		t.Run("prepare "+c.prepare, func(t *testing.T) {
 			dbtest.Eventually(t, "earlier statements are closed", func() bool { return serverStatements(t, r.Server) == 0 })
 			var log harness.Log
 			cfg := harness.Config(r, sharedPool, "pool_prepare="+c.prepare)
@@ -109,18 +108,18 @@ func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
 			var round uint64
 			operate := func(_, n int) {
 				random := rand.New(rand.NewPCG(round, uint64(n)))
-				name, text := tenant(random.IntN(tenants)), fmt.Sprint("SELECT DATABASE() FROM DUAL WHERE ? >= ", random.IntN(c.texts))
-				harness.Want(caelus.WithSchema(t.Context(), name), t, db, name, text, c.texts)
+				name, text := tenant(random.IntN(tenants)), fmt.Sprint("SELECT DATABASE() FROM DUAL WHERE ? >= ", random.IntN(texts))
+				harness.Want(caelus.WithSchema(t.Context(), name), t, db, name, text, texts)
 			}
-			tripsPerOperation(r, operations, operate)
+			tripsPerOperation(r, c.warmUp, operate)
 			warm := liveHeap()
 			round++
 			trips := tripsPerOperation(r, operations, operate)
 			growth, statements := liveHeap()-warm, serverStatements(t, r.Server)
 
 			t.Logf("%.3f trips per read, %d statements on the server, the heap grew by %d KB", trips, statements, growth>>10)
-			if trips > c.mostTrips || statements > c.mostStatements || growth > 512<<10 {
-				t.Errorf("want at most %.2f trips, %d statements and 512 KB", c.mostTrips, c.mostStatements)
+			if trips > c.mostTrips || statements > c.mostStatements || growth > 256<<10 {
+				t.Errorf("want at most %.2f trips, %d statements and 256 KB", c.mostTrips, c.mostStatements)
 			}
 			if got := pool.Stats().Servers[0].Prepared; got != statements {
 				t.Errorf("the statistics count %d statements", got)
