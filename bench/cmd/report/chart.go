@@ -28,7 +28,7 @@ var chartRows = []struct {
 	{millions, []panel{
 		{"Acquire and release, 1 worker", "Acquire/workers=1/conns=32/yield=no"},
 		{"Acquire and release, 8 workers", "Acquire/workers=8/conns=32/yield=no"},
-		{"256 yielding workers, 8 connections", "Acquire/workers=256/conns=8/yield=yes"},
+		{"256 workers share 8 and yield", "Acquire/workers=256/conns=8/yield=yes"},
 	}},
 	{throughput, []panel{
 		{"Point reads, MariaDB at 5 ms", "Delay/server=mariadb/delay=5ms/work=reads/deadline=no"},

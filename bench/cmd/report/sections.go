@@ -22,7 +22,7 @@ var sections = []section{acquire, {
 	},
 	tables: []table{{"Nanoseconds per acquire and release, by schemas x connections", []unit{nanoseconds}}},
 }, {
-	name: "Delay", onEachServer: true, rounds: 6, window: 200 * ms,
+	name: "Delay", onEachServer: true, rounds: 6, window: 170 * ms,
 	targets: []target{
 		{"5ms/work=reads", speedOver("interpolate"), atLeast(1.1)},
 		{"5ms/work=tx", speedOver("interpolate"), atLeast(1.5)},
@@ -70,7 +70,7 @@ var sections = []section{acquire, {
 	tables: []table{{"Connections / goroutines / heap in MB / idle CPU in ms per second, by schemas on each host",
 		[]unit{conns, goroutines, heap, idleCPU}}},
 }, {
-	name: "Worst", onEachServer: true, rounds: 6, window: 200 * ms,
+	name: "Worst", onEachServer: true, rounds: 6, window: 150 * ms,
 	tables: []table{endToEndTables[0], endToEndTables[1], {"Round trips per operation / connections", []unit{trips, conns}}},
 }}
 
