@@ -40,8 +40,8 @@ var (
 	ErrBusy = server.ErrBusy
 	// ErrReleased is for a [Conn] that is used after [Conn.Release].
 	ErrReleased = server.ErrReleased
-	// ErrTxAborted is for the calls in a transaction after the server rolled it
-	// back, as it does on a deadlock. It wraps the server's error.
+	// ErrTxAborted is for the calls in a transaction that can only be rolled back:
+	// after a deadlock, whose error it wraps, or a cancelled query that wrote.
 	ErrTxAborted = server.ErrTxAborted
 )
 

@@ -42,6 +42,7 @@ func PerHost(n int) ForEachOption { return func(o *forEachOptions) { o.perHost =
 // leaves the other half to the rest of the service. A failure does not stop the
 // other shards; the end of ctx stops those that have not begun. The result joins
 // a [*ShardError] for each shard that failed or never ran, in the shards' order.
+// As on any goroutine, a panic in f ends the program.
 func (p *Pool) ForEachShard(ctx context.Context, f func(context.Context, *Shard) error, options ...ForEachOption) error {
 	t := p.table.Load()
 	if len(t.schemas) == 0 {

@@ -18,6 +18,8 @@ type Pool struct {
 
 	mu     sync.Mutex // orders updates with each other and with closing
 	closed atomic.Bool
+	// reshard is the table of a reshard whose earlier leases no update has waited out yet.
+	reshard atomic.Pointer[table]
 }
 
 // Open validates cfg and returns its pool. Like sql.Open, it does not wait for
@@ -70,13 +72,17 @@ func (p *Pool) borrow(ctx context.Context, source server.Source, r *route, at pl
 func (p *Pool) reconsider(ctx context.Context, source server.Source, r *route, at place, need server.Need,
 	lease server.Lease, err error,
 ) (server.Lease, error) {
-	now, routeErr := p.table.Load().locate(ctx, r)
-	if routeErr == nil && now.same(at) {
-		return lease, err
+	t := p.table.Load()
+	// A resolver is never asked under a lease, since it may need a connection itself.
+	if !t.needsResolver(r) {
+		if now, routeErr := t.locate(ctx, r); routeErr == nil && now.same(at) {
+			return lease, err
+		}
 	}
 	lease.Release()
-	if routeErr != nil {
-		return server.Lease{}, routeErr
+	now, err := t.locate(ctx, r)
+	if err != nil {
+		return server.Lease{}, err
 	}
 	return p.borrow(ctx, source, r, now, need)
 }

@@ -11,8 +11,9 @@ var errNoRoute = fmt.Errorf("%w: give the call a context from WithShard, WithInt
 
 // A router holds the route of one virtual connection of the routed handle.
 type router struct {
-	pool  *Pool
-	route *route // nil until a call has given one
+	pool   *Pool
+	route  *route // nil until a call has given one
+	schema string // the lease's, which a reshard may since have taken from the route
 }
 
 func (r *router) Follow(ctx context.Context) error {
@@ -34,20 +35,24 @@ func (r *router) agrees(ctx context.Context, named *route) error {
 	if err != nil {
 		return err
 	}
-	if here, err := t.locate(ctx, r.route); err != nil || !here.same(there) {
+	if here, err := t.locate(ctx, r.route); err != nil || !here.same(there) || r.schema != "" && r.schema != there.schema.Name {
 		return fmt.Errorf("%w: it began with %v, and this call has %v", ErrRouteConflict, r.route.Route, named.Route)
 	}
 	return nil
 }
 
-func (r *router) Forget() { r.route = nil }
+func (r *router) Forget() { r.route, r.schema = nil, "" }
 
 func (r *router) Borrow(ctx context.Context, need server.Need) (server.Lease, error) {
 	at, err := r.pool.table.Load().locate(ctx, r.route)
 	if err != nil {
 		return server.Lease{}, err
 	}
-	return r.pool.borrow(ctx, r, r.route, at, need)
+	lease, err := r.pool.borrow(ctx, r, r.route, at, need)
+	if err == nil {
+		r.schema = lease.Schema().Name
+	}
+	return lease, err
 }
 
 func (r *router) PingAny(ctx context.Context) (bool, error) {

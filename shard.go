@@ -50,7 +50,7 @@ func (p *Pool) newShard(r route) (*Shard, error) {
 		return nil, fmt.Errorf("%w (%v)", ErrClosed, r.Route)
 	}
 	s := &Shard{pool: p, route: r}
-	if t := p.table.Load(); !s.needsResolver(t) {
+	if t := p.table.Load(); !t.needsResolver(&s.route) {
 		if _, err := s.locate(context.Background(), t); err != nil {
 			return nil, err
 		}
@@ -58,18 +58,10 @@ func (p *Pool) newShard(r route) (*Shard, error) {
 	return s, nil
 }
 
-func (s *Shard) needsResolver(t *table) bool {
-	if s.route.Kind != BySchema || t.plan.Resolver == nil {
-		return false
-	}
-	_, err := t.plan.Locate(s.route.Schema)
-	return t.mayResolve(s.route.Schema, err)
-}
-
 // locate remembers the place, unless it is a resolver's answer, which may change at any time.
 func (s *Shard) locate(ctx context.Context, t *table) (*place, error) {
 	at, err := t.locate(ctx, &s.route)
-	if err == nil && !s.needsResolver(t) {
+	if err == nil && !t.needsResolver(&s.route) {
 		s.at.Store(&at)
 	}
 	return &at, err

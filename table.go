@@ -71,6 +71,14 @@ func (t *table) hostOf(ctx context.Context, schema string) (*server.Host, error)
 	return t.hosts[host], nil
 }
 
+func (t *table) needsResolver(r *route) bool {
+	if r.Kind != BySchema || t.plan.Resolver == nil {
+		return false
+	}
+	_, err := t.plan.Locate(r.Schema)
+	return t.mayResolve(r.Schema, err)
+}
+
 // mayResolve reports whether the resolver has a say on a schema that the plan
 // failed to place. Like a pattern, it never admits the server's own schemas.
 func (t *table) mayResolve(schema string, err error) bool {

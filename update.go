@@ -29,8 +29,7 @@ func (p *Pool) Update(cfg Config, options ...UpdateOption) error {
 }
 
 // UpdateContext is [Pool.Update] with a bound on its wait. If ctx ends during the
-// wait, the configuration stays applied, and calling again resumes the wait for
-// the moved schemas.
+// wait, the configuration stays applied, and calling again resumes it.
 func (p *Pool) UpdateContext(ctx context.Context, cfg Config, options ...UpdateOption) error {
 	var o updateOptions
 	for _, option := range options {
@@ -40,35 +39,40 @@ func (p *Pool) UpdateContext(ctx context.Context, cfg Config, options ...UpdateO
 	if err != nil {
 		return err
 	}
-	t, resharded, err := p.replaceTable(ctx, plan, o)
+	t, err := p.replaceTable(ctx, plan, o)
 	if err != nil {
 		return err
 	}
-	outdated := t.movedFrom(ctx)
-	if resharded {
+	outdated, reshard := t.movedFrom(ctx), p.reshard.Load()
+	if reshard != nil {
 		outdated = func(*server.Host, string) bool { return true }
 	}
 	if err := p.fleet.Await(ctx, outdated); err != nil {
 		return fmt.Errorf("caelus: the update is applied, but earlier leases have not ended: %w", err)
 	}
+	p.reshard.CompareAndSwap(reshard, nil)
 	return nil
 }
 
-func (p *Pool) replaceTable(ctx context.Context, plan *config.Plan, o updateOptions) (t *table, resharded bool, err error) {
+func (p *Pool) replaceTable(ctx context.Context, plan *config.Plan, o updateOptions) (*table, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed.Load() {
-		return nil, false, ErrClosed
+		return nil, ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	old := p.table.Load()
 	change := shardChange(old.plan, plan)
 	if change != "" && !o.reshard {
-		return nil, false, fmt.Errorf("%w: %s; pass AllowReshard if that is meant", ErrReshard, change)
+		return nil, fmt.Errorf("%w: %s; pass AllowReshard if that is meant", ErrReshard, change)
 	}
-	return p.apply(plan, old), change != "", nil
+	t := p.apply(plan, old)
+	if change != "" {
+		p.reshard.Store(t)
+	}
+	return t, nil
 }
 
 // apply keeps the hosts whose name and address stay, with their connections.

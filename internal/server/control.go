@@ -62,9 +62,7 @@ func (c *control) closeIfIdle() {
 // kill sends KILL QUERY or KILL CONNECTION. It gives up unsent when needed ends,
 // and once sent waits for the reply until ctx ends.
 func (s *Server) kill(needed, ctx context.Context, what string, victim *session.Session) (sent bool, err error) {
-	// The id would be a stranger's on another server, or after a restart.
-	sameRun := func(control *session.Session) bool { return control.Run.Same(victim.Run) }
-	err = s.withControl(needed, victim.Addr, sameRun, func(control *session.Session) error {
+	err = s.withControl(needed, victim, func(control *session.Session) error {
 		sent = true
 		s.control.kills.Add(1)
 		return control.Within(ctx, func() error { return control.Command(fmt.Sprintf("KILL %s %d", what, victim.ID)) })
@@ -72,8 +70,14 @@ func (s *Server) kill(needed, ctx context.Context, what string, victim *session.
 	return sent, err
 }
 
-// withControl calls use with a control connection that fits, dialling addr if need be.
-func (s *Server) withControl(ctx context.Context, addr string, fits func(*session.Session) bool, use func(*session.Session) error) error {
+// canKill needs the same run of the same server, where the id is no stranger's, and
+// the same user, who needs no privilege for it.
+func canKill(control, victim *session.Session) bool {
+	return control.Run.Same(victim.Run) && control.Login.User == victim.Login.User
+}
+
+// withControl calls use with a control connection, which can kill victim unless that is nil.
+func (s *Server) withControl(ctx context.Context, victim *session.Session, use func(*session.Session) error) error {
 	c := &s.control
 	for dials := 0; ; dials++ {
 		select {
@@ -85,7 +89,7 @@ func (s *Server) withControl(ctx context.Context, addr string, fits func(*sessio
 			<-c.turn
 			return err
 		}
-		if c.session != nil && c.session.Alive() && fits(c.session) {
+		if c.session != nil && c.session.Alive() && (victim == nil || canKill(c.session, victim)) {
 			err := use(c.session)
 			if c.usedAt = time.Now(); err != nil && c.session.Lost(err) {
 				c.drop()
@@ -97,7 +101,7 @@ func (s *Server) withControl(ctx context.Context, addr string, fits func(*sessio
 			<-c.turn
 			return errOtherServer
 		}
-		if err := s.dialControl(ctx, addr); err != nil {
+		if err := s.dialControl(ctx, victim); err != nil {
 			return err
 		}
 	}
@@ -105,8 +109,11 @@ func (s *Server) withControl(ctx context.Context, addr string, fits func(*sessio
 
 // dialControl takes over the caller's turn, and gives it up when the dial ends.
 // The dial outlives ctx, or no kill would ever be sent to a host that is slow to greet.
-func (s *Server) dialControl(ctx context.Context, addr string) error {
-	c := &s.control
+func (s *Server) dialControl(ctx context.Context, victim *session.Session) error {
+	c, addr, options := &s.control, s.Addr(), session.Options{}
+	if victim != nil {
+		addr, options.Driver = victim.Addr, victim.Login
+	}
 	dialed := make(chan error, 1)
 	go func() {
 		err := errors.New("the dial's goroutine exited")
@@ -116,7 +123,7 @@ func (s *Server) dialControl(ctx context.Context, addr string) error {
 			dialed <- err
 		}()
 		c.drop()
-		c.session, err = s.host.connect(s.life, addr, session.Options{})
+		c.session, err = s.host.connect(s.life, addr, options)
 	}()
 	select {
 	case err := <-dialed:

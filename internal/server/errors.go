@@ -20,7 +20,7 @@ var (
 	ErrNoReplica      = errors.New("caelus: no healthy replica")
 	ErrConnLost       = errors.New("caelus: the connection was lost")
 	ErrOutcomeUnknown = errors.New("caelus: outcome unknown")
-	ErrTxAborted      = errors.New("caelus: the server rolled the transaction back")
+	ErrTxAborted      = errors.New("caelus: the transaction was aborted")
 	ErrSessionState   = errors.New("caelus: session state does not carry between calls")
 	ErrReleased       = errors.New("caelus: the connection was already released")
 	ErrBusy           = errors.New("caelus: the connection is busy")

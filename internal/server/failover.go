@@ -113,6 +113,7 @@ func (h *Host) follow(addr string) {
 	moved := addr != h.primaryAddr()
 	h.search.found.Store(&addr)
 	h.search.trusted.Store(true)
+	h.keepPrimaryInPlan(h.Plan()) // it may have changed during the search
 	if !moved {
 		return
 	}

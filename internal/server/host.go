@@ -105,6 +105,7 @@ func (h *Host) Drain() {
 func (h *Host) Stop() { stopAll(h.Servers()) }
 
 // connect opens a session to one of the host's addresses, within the DSN's timeout.
+// It logs in afresh, unless options.Driver asks for a user other than today's.
 func (h *Host) connect(ctx context.Context, addr string, options session.Options) (s *session.Session, err error) {
 	defer func() { // a hook's panic must cost no more than this dial
 		if v := recover(); v != nil {
@@ -114,7 +115,11 @@ func (h *Host) connect(ctx context.Context, addr string, options session.Options
 	plan := h.Plan()
 	ctx, cancel := context.WithTimeout(ctx, plan.DialTimeout)
 	defer cancel()
-	if options.Driver, err = plan.Driver(ctx, addr); err == nil {
+	login, err := plan.Driver(ctx, addr)
+	if err == nil {
+		if options.Driver == nil || options.Driver.User == login.User {
+			options.Driver = login
+		}
 		options.OnConnect = plan.OnConnect
 		s, err = session.Dial(ctx, options)
 	}

@@ -30,39 +30,41 @@ type interruption struct {
 	done       chan struct{}
 }
 
-// outwait ends one of the pool's own commands. Those are never killed: MariaDB
+// outwait ends one of the pool's own commands. Those never get a KILL QUERY: MariaDB
 // may then skip a ROLLBACK, and leave its work for the next borrower to commit.
 func (i *interruption) outwait(c *conn) {
-	defer close(i.done)
 	select {
 	case <-i.unanswered.Done():
+		close(i.done)
 	case <-time.After(ownGrace):
-		i.aborted = true
-		c.session.Abort()
+		i.giveUp(c, c.watch.mayLinger.Load())
 	}
 }
 
 // kill stops the caller's statement, and closes the socket if it cannot.
 func (i *interruption) kill(c *conn) {
-	err := i.killUntilAnswered(c)
-	if err == nil {
+	if err := i.killUntilAnswered(c); err != nil {
+		i.giveUp(c, !errors.Is(err, errOtherServer))
+	} else {
 		close(i.done)
-		return
 	}
+}
+
+// giveUp closes the socket, which frees the caller. That does not end the server's
+// thread while it waits or works, so endThread asks for a KILL CONNECTION as well.
+func (i *interruption) giveUp(c *conn, endThread bool) {
+	s := c.server
 	i.aborted = true
 	c.session.Abort()
-	c.server.lastWords.Add(1)
-	defer c.server.lastWords.Done()
-	close(i.done)
-
-	// Closing a socket does not stop its statement, which may not even have arrived.
-	if !errors.Is(err, errOtherServer) {
-		ctx, cancel := context.WithTimeout(c.server.life, lastWordWithin)
-		defer cancel()
-		_, err = c.server.kill(ctx, ctx, "CONNECTION", c.session)
+	s.lastWords.Add(1)
+	defer s.lastWords.Done()
+	if close(i.done); !endThread {
+		return
 	}
-	if err != nil {
-		c.server.log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
+	ctx, cancel := context.WithTimeout(s.life, lastWordWithin)
+	defer cancel()
+	if _, err := s.kill(ctx, ctx, "CONNECTION", c.session); err != nil {
+		s.log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
 	}
 }
 

@@ -48,7 +48,7 @@ func (s *Server) readLag() *lagReading {
 	ctx, cancel := context.WithTimeout(s.life, lagTimeout)
 	defer cancel()
 	var channels []session.Row
-	err := s.withControl(ctx, s.replica.addr, func(*session.Session) bool { return true }, func(control *session.Session) error {
+	err := s.withControl(ctx, nil, func(control *session.Session) error {
 		return control.Within(ctx, func() (err error) {
 			if channels, err = control.Select("SHOW REPLICA STATUS"); err != nil {
 				control.Abort() // only a new session would see a privilege that is granted later

@@ -42,6 +42,13 @@ func (l Lease) OnReplica() bool {
 	return l.conn != nil && l.conn.server.replica != nil
 }
 
+// Untouched reports whether the lease has neither sent a statement nor begun a
+// transaction, so that ending it loses nothing.
+func (l Lease) Untouched() bool {
+	l, err := l.current()
+	return err == nil && l.conn.statements == 0 && !l.conn.tx.open
+}
+
 // current follows the lease through its replacements.
 func (l Lease) current() (Lease, error) {
 	for l.conn != nil {
@@ -136,7 +143,11 @@ func (l Lease) replace(ctx context.Context, need Need) (Lease, error) {
 	if err == nil {
 		next.conn.used, next.conn.tx = true, tx
 	}
-	old.successor.Store(&successor{of: l.ticket, lease: next, err: err})
+	link := &successor{of: l.ticket, lease: next, err: err}
+	if err != nil && !errors.Is(err, ErrClosed) { // later calls have contexts of their own
+		link.err = old.refuse(ErrConnLost, "it could not be replaced: "+err.Error())
+	}
+	old.successor.Store(link)
 	return next, err
 }
 
@@ -154,9 +165,7 @@ func (l Lease) Release() {
 
 // finish leaves the connection as the next borrower may find it, or retires it.
 func (c *conn) finish(ticket pool.Ticket) {
-	if c.rows != nil {
-		c.rows.abandon()
-	}
+	c.abandonRows(ErrReleased)
 	// Closing would roll back too, but only in the server's own time.
 	if c.tx.started || c.unsettled {
 		_ = c.rollback(c.server.plan().DialTimeout) // a failure retires the connection

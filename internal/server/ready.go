@@ -95,6 +95,8 @@ const roomWithin = time.Second
 // prepare makes room on a server that is at its limit of statements, for as long
 // as any of them are this pool's.
 func (c *conn) prepare(sql string, effects sqlscan.Effects) (*session.Prepared, error) {
+	c.watch.mayLinger.Store(true)
+	defer c.watch.mayLinger.Store(false)
 	budget := &c.server.budget
 	for pause := time.Duration(0); ; pause = 2*pause + time.Millisecond {
 		time.Sleep(pause)

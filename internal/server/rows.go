@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 // driverRows is all that the driver's rows offer.
@@ -92,10 +91,25 @@ func (r *Rows) Close() error {
 	return r.err
 }
 
-// abandon closes rows whose lease is ending.
-func (r *Rows) abandon() {
-	if r.Close() == nil {
-		r.err = ErrReleased
+// abandon closes rows whose lease or transaction is ending, within ctx. Their
+// reader gets why, so that the result does not pass for a complete one.
+func (r *Rows) abandon(ctx context.Context, why error) error {
+	err := r.conn.session.Within(ctx, r.Close)
+	if r.err == io.EOF { //nolint:errorlint // as in advanced
+		r.err = why
+	}
+	return err
+}
+
+// abandonRows is for a caller that has no context to bound it.
+func (c *conn) abandonRows(why error) {
+	if c.rows == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.server.plan().DialTimeout)
+	defer cancel()
+	if err := c.rows.abandon(ctx, why); err != nil && c.session.Lost(err) {
+		_ = c.lose(pool.Broken, err)
 	}
 }
 
@@ -105,13 +119,13 @@ func (r *Rows) end(err error) {
 		err = closeErr
 	} else if closeErr != nil && c.session.Lost(closeErr) {
 		_ = c.lose(pool.Broken, closeErr)
+	} else {
+		c.noteRollback(closeErr)
 	}
 	r.conn, c.rows = nil, nil
 	end := c.watch.end()
 	if err = c.settle(&r.attempt, err, end); err == nil && end.cause != nil {
-		if err = end.cause; r.effects.Has(sqlscan.Writes) && c.mayCommit(&r.attempt) {
-			err = unknownOutcome(err)
-		}
+		err = c.settleCutShort(&r.attempt, end.cause)
 	}
 	c.traceStatement(r.ctx, r.sql, r.began, err)
 	if r.err = err; err == nil {

@@ -55,12 +55,27 @@ func (c *conn) settleFailure(a *attempt, err error, end ending) error {
 		c.server.demote()
 	}
 	switch {
+	case session.Number(err) == session.ErrCommitFailed:
+		return unknownOutcome(err)
 	case !end.killed:
 		return err
-	case a.effects.Has(sqlscan.Calls | sqlscan.Several): // what ran before the kill stands
+	case a.effects.Has(sqlscan.Calls|sqlscan.Several) || a.effects.Has(sqlscan.Commits) && c.tx.live(): // what came before the kill stands
 		return unknownOutcome(end.cause)
 	}
 	return end.cause
+}
+
+// settleCutShort reports a query that ran to its end, but whose caller has given
+// up on its rows. If it was a write, that must not pass for one that never ran.
+func (c *conn) settleCutShort(a *attempt, cause error) error {
+	switch {
+	case !a.effects.Has(sqlscan.Writes):
+		return cause
+	case c.mayCommit(a):
+		return unknownOutcome(cause)
+	}
+	c.tx.aborted = c.refuse(ErrTxAborted, "a write in it ran, but its call was cancelled")
+	return cause
 }
 
 // settleLoss reports a statement whose connection did not survive it.

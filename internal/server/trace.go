@@ -58,14 +58,19 @@ func (c *conn) traceStatement(ctx context.Context, sql string, began time.Time, 
 }
 
 func (s *Server) emit(ctx context.Context, e Event) {
-	// database/sql would never give back the connection that is held now.
+	e.Server = s
+	for _, observe := range load(&s.host.fleet.observers) {
+		s.tell(ctx, *observe, e)
+	}
+}
+
+// tell contains a panic, after which database/sql would never give back the
+// connection that is held now.
+func (s *Server) tell(ctx context.Context, observe Observer, e Event) {
 	defer func() {
 		if v := recover(); v != nil {
 			s.warnOnce(&s.logged.tracer, "a tracer panicked", slog.Any("panic", v), slog.String("stack", string(debug.Stack())))
 		}
 	}()
-	e.Server = s
-	for _, observe := range load(&s.host.fleet.observers) {
-		(*observe)(ctx, e)
-	}
+	observe(ctx, e)
 }

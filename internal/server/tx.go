@@ -57,7 +57,7 @@ type transaction struct {
 	options TxOptions
 	started bool  // the server has heard of it, so it must hear of its end
 	ended   bool  // a statement ended it, and later ones commit at once
-	aborted error // the server rolled it back
+	aborted error // why it can only be rolled back
 }
 
 func (t *transaction) live() bool { return t.open && !t.ended }
@@ -96,8 +96,11 @@ func (c *conn) enterMode(effects sqlscan.Effects) error {
 		return c.start(true)
 	case c.tx.live():
 		return c.start(c.tx.options.group() == 0)
-	case effects.Has(sqlscan.ReadsDiagnostics) && c.tx.ended && c.session.Group() != session.Autocommit:
-		return c.spareDiagnostics(effects, "SET autocommit")
+	case effects.Has(sqlscan.ReadsDiagnostics) && c.statements > 0 && c.session.Group() != session.Autocommit:
+		// A COMMIT or ROLLBACK has zeroed ROW_COUNT() already, so only DDL's is worth a refusal.
+		if err := c.spareDiagnostics(effects, "SET autocommit"); err == nil || c.tx.ended {
+			return err
+		}
 	}
 	return c.join(session.Autocommit)
 }
@@ -151,7 +154,7 @@ func (l Lease) Commit(ctx context.Context) error {
 	}
 	c := l.conn
 	if c.rows != nil {
-		err = c.rows.Close()
+		err = c.rows.abandon(ctx, sql.ErrTxDone)
 	}
 	if err == nil {
 		err = c.usable(ctx)
@@ -221,9 +224,7 @@ func (l Lease) Rollback() error {
 	if err != nil {
 		return err
 	}
-	if rows := l.conn.rows; rows != nil {
-		_ = rows.Close() // if this loses the connection, rollback says so
-	}
+	l.conn.abandonRows(sql.ErrTxDone)
 	if !l.conn.tx.started {
 		_, err = l.conn.leaveTx()
 		return err

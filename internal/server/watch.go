@@ -19,6 +19,8 @@ type watch struct {
 	stop   func() bool
 	timer  *time.Timer
 	halted atomic.Bool // the pool has closed
+	// mayLinger is set during a prepare, which can wait for a metadata lock.
+	mayLinger atomic.Bool
 
 	// interruption is set under mu, once for a call, before any kill is sent.
 	interruption atomic.Pointer[interruption]

@@ -35,6 +35,8 @@ type Session struct {
 	Facts
 	// Interpolates is true when the driver escapes arguments itself.
 	Interpolates bool
+	// Login is what it was dialled with.
+	Login *mysql.Config
 
 	conn    driverConn
 	life    context.Context
@@ -75,7 +77,7 @@ func Dial(ctx context.Context, o Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{conn: conn, Interpolates: o.Driver.InterpolateParams, tags: o.Tags, counts: o.Counts}
+	s := &Session{conn: conn, Login: o.Driver, Interpolates: o.Driver.InterpolateParams, tags: o.Tags, counts: o.Counts}
 	if o.Tags == nil {
 		s.tags, s.counts, o.Budget = new(pool.Tags), new(Counts), new(Budget)
 	}
@@ -176,9 +178,7 @@ func (s *Session) Abort() { s.abort() }
 
 // Close ends the session. The server rolls back whatever is open.
 func (s *Session) Close() {
-	if s.life.Err() == nil {
-		_ = s.conn.Close() // a goodbye that fails changes nothing
-	}
+	_ = s.conn.Close() // a goodbye that fails changes nothing
 	s.abort()
 	s.cache.forgetAll()
 }

@@ -74,18 +74,33 @@ func (c *conn) exec(ctx context.Context, st *server.Statement) (driver.Result, e
 	if err := c.holdForWork(ctx, st.Need()); err != nil {
 		return nil, err
 	}
-	return c.lease.Exec(ctx, st)
+	returned := false
+	defer c.releaseUnless(&returned)
+	result, err := c.lease.Exec(ctx, st)
+	returned = true
+	return result, err
 }
 
 func (c *conn) query(ctx context.Context, st *server.Statement) (driver.Rows, error) {
 	if err := c.holdForWork(ctx, st.Need()); err != nil {
 		return nil, err
 	}
+	returned := false
+	defer c.releaseUnless(&returned)
 	rows, err := c.lease.Query(ctx, st)
-	if err != nil {
+	if returned = true; err != nil {
 		return nil, err
 	}
 	return rows, nil
+}
+
+// releaseUnless covers a panic in an argument's Value method, after which
+// database/sql may never give this virtual connection back.
+func (c *conn) releaseUnless(returned *bool) {
+	if !*returned && c.lease.Untouched() {
+		c.lease.Release()
+		c.lease = server.Lease{}
+	}
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {

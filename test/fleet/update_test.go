@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -164,5 +165,58 @@ func TestAnUpdateThatIsInvalidOrMovesKeysChangesNothing(t *testing.T) {
 	h.WantError(t, pool.UpdateContext(h.Within(t, 200*time.Millisecond), cfg, caelus.AllowReshard()), context.DeadlineExceeded)
 	h.Want(key, t, db, r.Schemas[0], h.ReadWho, 1)
 	h.Want(key, t, tx, r.Schemas[1], h.ReadWho, 1)
+	// Its route now leads there too, but its connection does not.
+	h.WantError(t, tx.QueryRowContext(caelus.WithSchema(key, r.Schemas[0]), h.ReadWho, 1).Err(), caelus.ErrRouteConflict)
+	h.WantError(t, pool.UpdateContext(h.Within(t, 200*time.Millisecond), cfg), context.DeadlineExceeded)
 	h.Check(t, tx.Commit())
+	h.Check(t, pool.Update(cfg))
+}
+
+func TestAResolverMayReadItsDirectoryThroughThePoolDuringAnUpdate(t *testing.T) {
+	r := dbtest.New(t, 1)
+	cfg := h.Config(r, 1)
+	r.AddSchema(r.User + "_tenant")
+	var directory *caelus.Shard
+	cfg.Resolver = func(ctx context.Context, _ string) (host string, err error) {
+		err = directory.QueryRow(ctx, "SELECT 'db1'").Scan(&host)
+		return host, err
+	}
+	pool, db := h.Pool(t, cfg)
+	directory = h.Must(pool.Shard(0))(t)
+	h.Parallel(9, func(worker int) {
+		for range 30 {
+			h.Want(caelus.WithSchema(t.Context(), r.Schemas[1]), t, db, r.Schemas[1], h.ReadWho, 1)
+			if worker > 0 {
+				continue
+			}
+			if err := pool.Update(cfg); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+}
+
+func TestEachUsersStatementsCanBeKilledAfterTheUserChanges(t *testing.T) {
+	r, next := dbtest.New(t, 1), dbtest.New(t, 0)
+	r.Exec("GRANT ALL ON " + r.Schemas[0] + ".* TO " + next.User)
+	cfg := h.Config(r, 2)
+	pool, _ := h.Pool(t, cfg)
+	shard := h.Must(pool.Shard(0))(t)
+	r.LockRow(r.Schemas[0], 1)
+	wantKilled := func(conn caelus.Conn) {
+		t.Helper()
+		_, err := conn.Exec(caelus.WithQueryTimeout(t.Context(), 200*time.Millisecond), write)
+		if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, caelus.ErrOutcomeUnknown) {
+			t.Errorf("got %v", err)
+		}
+	}
+	old := h.Must(shard.Acquire(t.Context()))(t)
+	defer old.Release()
+	wantKilled(old)
+	cfg.DSN = next.FleetDSN()
+	h.Check(t, pool.Update(cfg))
+	renewed := h.Must(shard.Acquire(t.Context()))(t)
+	defer renewed.Release()
+	wantKilled(renewed)
+	wantKilled(old)
 }

@@ -183,6 +183,17 @@ func TestNativeRowsReadSeveralResultsAndReportALateError(t *testing.T) {
 	}
 }
 
+func TestRowsThatOutliveTheirTransactionDoNotPassForComplete(t *testing.T) {
+	_, shard, _ := native(t)
+	for _, end := range []func(*caelus.Tx, context.Context) error{(*caelus.Tx).Commit, (*caelus.Tx).Rollback} {
+		tx := h.Must(shard.Begin(t.Context()))(t)
+		rows := h.Must(tx.Query(t.Context(), "SELECT id FROM t"))(t)
+		h.Check(t, end(tx, t.Context()))
+		rows.Next()
+		h.WantError(t, rows.Err(), sql.ErrTxDone)
+	}
+}
+
 type panicking struct{}
 
 func (panicking) Value() (driver.Value, error) { panic("boom") }
@@ -190,8 +201,14 @@ func (panicking) Scan(any) error               { panic("boom") }
 
 func TestAPanicInAnArgumentOrDestinationGivesTheConnectionBack(t *testing.T) {
 	r, shard, _ := native(t)
-	ctx := t.Context()
+	ctx, db := t.Context(), shard.OpenDB()
+	defer db.Close()
+	stmt := h.Must(db.Prepare("SELECT ?"))(t)
 	for _, call := range []func(){
+		func() { db.QueryRow("SELECT ?", panicking{}) },
+		func() { _, _ = db.Exec("SELECT ?", panicking{}) },
+		func() { stmt.QueryRow(panicking{}) },
+		func() { _, _ = stmt.Exec(panicking{}) },
 		func() { _, _ = shard.Exec(ctx, "DO ?", panicking{}) },
 		func() { _, _ = shard.Query(ctx, "SELECT ?", panicking{}) },
 		func() { _ = shard.QueryRow(ctx, "SELECT 1").Scan(panicking{}) },
