@@ -42,13 +42,13 @@ func (f *fleet) inBackground(by caller, query string) (await func()) {
 func TestEveryCallAfterADeadlockFails(t *testing.T) {
 	for name, collide := range map[string]func(*fleet, *sql.Tx) error{
 		"in a write": func(f *fleet, tx *sql.Tx) error { return f.try(tx, bump, 3) },
-		"among rows": func(f *fleet, tx *sql.Tx) error {
+		"among rows": func(_ *fleet, tx *sql.Tx) error {
 			rows, err := tx.Query("SELECT REPEAT('x', 100000) FROM t WHERE id < 5 FOR UPDATE")
 			if err != nil {
 				return err
 			}
 			defer rows.Close()
-			for rows.Next() { //nolint:revive // only the end matters
+			for rows.Next() {
 			}
 			return rows.Err()
 		},

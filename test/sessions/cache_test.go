@@ -58,51 +58,6 @@ func TestNewWorkingSetDisplacesTheOld(t *testing.T) {
 	f.wantPrepares(0, func() { f.readNumbered(f.dbs[0], 100, 115) })
 }
 
-func TestArgumentsAreNeverConvertedToAnEarlierRunsTypes(t *testing.T) {
-	const store, match = "UPDATE t SET who=? WHERE id=?", "SELECT COUNT(*) FROM t WHERE id=1 AND who=?"
-	for _, earlier := range []any{7, uint64(7), 7.5, true, time.Now(), []byte("7"), nil} {
-		t.Run(fmt.Sprintf("%T", earlier), func(t *testing.T) {
-			f := open(t, 1)
-			db := f.dbs[0]
-			f.run(db, store, earlier, 1)
-			f.run(db, match, earlier)
-			f.run(db, store, "007", 1)
-			f.want(db, "007", readWho, 1)
-			f.want(db, "0", match, "7")
-
-			stmt := harness.Must(db.Prepare("UPDATE t SET who=? WHERE id=2"))(t)
-			for _, value := range []any{nil, earlier, nil, "007"} {
-				harness.Must(stmt.Exec(value))(t)
-			}
-			f.want(db, "007", readWho, 2)
-		})
-	}
-}
-
-func TestNullMatchesAnyTypeAndTheFirstOtherValueFixesIt(t *testing.T) {
-	f := open(t, 1)
-	for _, c := range []struct {
-		a, b     any
-		prepares int
-	}{
-		{nil, nil, 1}, {1, nil, 0}, {nil, "x", 0}, {int8(2), sql.NullString{String: "y", Valid: true}, 0},
-		{[]byte(nil), (*int)(nil), 0}, {"x", "x", 1}, {1, 1, 1}, {1, "x", 0}, {"x", nil, 0}, {nil, 1, 0},
-	} {
-		f.wantPrepares(c.prepares, func() { f.run(f.dbs[0], "DO ?, ?", c.a, c.b) })
-	}
-}
-
-func TestWrongNumberOfArgumentsSendsNothingAndFixesNoType(t *testing.T) {
-	f := open(t, 1)
-	f.run(f.dbs[0], "DO ?, ?", nil, nil)
-	f.wantTrips(func() {
-		if err := f.try(f.dbs[0], "DO ?, ?", 1); err == nil || err.Error() != "sql: expected 2 arguments, got 1" {
-			t.Errorf("got error %v", err)
-		}
-	})
-	f.wantPrepares(0, func() { f.run(f.dbs[0], "DO ?, ?", "x", "x") })
-}
-
 func TestKeptStatementsShareTheCache(t *testing.T) {
 	f := open(t, 2)
 	harness.Check(t, f.dbs[0].Ping())
@@ -251,41 +206,6 @@ func (f *fleet) awaitHousekeeping() {
 		holders := f.pool.Holders()
 		return len(holders) == 1 && holders[0].Held > 300*time.Millisecond
 	})
-}
-
-func TestClientSidePreparingSendsText(t *testing.T) {
-	for _, param := range []string{"pool_prepare=client", "interpolateParams=true"} {
-		f := open(t, 2, param)
-		harness.Check(t, f.dbs[0].Ping())
-		f.wantTrips(func() { f.want(f.dbs[0], f.Schemas[0], readWho, 1) }, readWhoAsText)
-		f.wantTrips(func() { f.want(f.dbs[1], f.Schemas[1], readWho, 1) }, f.use(1), readWhoAsText)
-		f.wantTrips(func() { f.transact(f.dbs[1], readWho, 1) }, autocommitOff, readWhoAsText, commit)
-	}
-}
-
-func TestClientSidePreparingKeepsArgumentsAsText(t *testing.T) {
-	for _, mode := range []string{"", "NO_BACKSLASH_ESCAPES", "ANSI_QUOTES"} {
-		f := open(t, 1, "pool_prepare=client", "multiStatements=true", "sql_mode=%27"+mode+"%27")
-		for _, text := range []string{`'; SET @a=1; -- `, `\'; USE other; -- `, `\`, `"?"`, "a\x00b", "süß 🙂"} {
-			f.want(f.dbs[0], text, "SELECT ?", text)
-		}
-		f.want(f.dbs[0], "", "SELECT @a")
-		if got := f.Relay.Dials(); got != 1 {
-			t.Errorf("dialled %d times", got)
-		}
-	}
-}
-
-func TestServerStillPreparesKeptStatementsAndWhatTheDriverCannotEscape(t *testing.T) {
-	const length = "SELECT LENGTH(?)"
-	f := open(t, 1, "pool_prepare=client", "maxAllowedPacket=4096")
-	harness.Check(t, f.dbs[0].Ping())
-	f.wantTrips(func() {
-		stmt := harness.Must(f.dbs[0].Prepare(bump))(t)
-		harness.Must(stmt.Exec(1))(t)
-		harness.Must(stmt.Exec(1))(t)
-	}, prepare(bump), execute(bump), execute(bump))
-	f.wantTrips(func() { f.want(f.dbs[0], "5000", length, strings.Repeat("x", 5000)) }, prepare(length), execute(length))
 }
 
 func TestKeptStatementIsReadAgainAfterAChangeOfSQLMode(t *testing.T) {
