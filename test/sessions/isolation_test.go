@@ -155,3 +155,17 @@ func TestIsolationInTheDSNIsEveryTransactionsDefault(t *testing.T) {
 		harness.Check(t, tx.Commit())
 	}
 }
+
+// DDL ends a read-only transaction and runs, but MariaDB refuses to prepare it in one.
+func TestPreparedDDLThatBeginsAReadOnlyTransactionIsRefusedAsUnderTheStockDriver(t *testing.T) {
+	f := open(t, 1)
+	outcome := func(db *sql.DB) int {
+		f.define(0, "DROP TABLE IF EXISTS other")
+		tx := f.begin(db, &sql.TxOptions{ReadOnly: true})
+		defer tx.Rollback()
+		return harness.Number(f.try(tx, "CREATE TABLE other SELECT id FROM t WHERE id=?", 1))
+	}
+	if got, want := outcome(f.dbs[0]), outcome(harness.Open(t, "mysql", f.DSN(f.Schemas[0]))); got != want {
+		t.Errorf("got error number %d; want %d", got, want)
+	}
+}
