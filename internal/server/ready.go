@@ -45,6 +45,12 @@ func (c *conn) ready(st *Statement, x *call, onServer bool) error {
 	if !onServer {
 		return nil
 	}
+	// MariaDB refuses DDL in a read-only transaction only when it is prepared.
+	if x.effects.Has(sqlscan.Commits) && c.tx.live() && c.tx.options.readOnly {
+		if err := c.enterMode(x.effects); err != nil {
+			return err
+		}
+	}
 	p, err := c.prepare(st.SQL, x.effects)
 	if err != nil {
 		return c.failOwn(err)

@@ -41,7 +41,7 @@ func (s *Session) Convert(values []driver.Value, named []driver.NamedValue, plai
 type argType uint8
 
 const (
-	nullArg argType = iota // matches any type and fixes none
+	nullArg argType = iota // fixes no type
 	intArg
 	uintArg
 	floatArg
@@ -51,6 +51,8 @@ const (
 	timeArg
 	otherArg
 )
+
+func (t argType) numeric() bool { return intArg <= t && t <= boolArg }
 
 func typeOf(v driver.Value) argType {
 	switch v := v.(type) {
@@ -90,7 +92,9 @@ func (p *Prepared) accepts(args []driver.Value) bool {
 		return true
 	}
 	for i, fixed := range p.types {
-		if t := typeOf(args[i]); t != fixed && t != nullArg && fixed != nullArg {
+		switch t := typeOf(args[i]); {
+		case t == fixed:
+		case t != nullArg && fixed != nullArg, p.typedNulls && p.ran && (t.numeric() || fixed.numeric()):
 			return false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -21,6 +22,7 @@ type Facts struct {
 	ReadOnly    bool // the server is
 	Chains      bool // a plain COMMIT or ROLLBACK begins another transaction
 
+	mariaDB           bool
 	charset           string
 	rollbackOnTimeout bool
 }
@@ -38,7 +40,7 @@ func (r Run) Same(other Run) bool {
 }
 
 const factsQuery = `SELECT CONNECTION_ID() AS id, UNIX_TIMESTAMP() AS now,
-@@hostname AS hostname, @@port AS port, @@server_id AS server_id,
+@@version AS version, @@hostname AS hostname, @@port AS port, @@server_id AS server_id,
 @@sql_mode AS sql_mode, @@character_set_client AS charset, @@wait_timeout AS wait_timeout,
 @@completion_type AS completion_type, @@read_only AS read_only, @@innodb_read_only AS innodb_read_only,
 @@innodb_rollback_on_timeout AS rollback_on_timeout, ` + limitColumns + ` LIMIT 1`
@@ -59,7 +61,7 @@ func (s *Session) learnFacts() error {
 	if _, ok := status["Uptime"]; ok {
 		s.Run.started = row.Int("now") - status.Int("Uptime")
 	}
-	s.charset = row["charset"]
+	s.mariaDB, s.charset = strings.Contains(row["version"], "MariaDB"), row["charset"]
 	s.Mode = sqlscan.ModeOf(row["sql_mode"], s.charset)
 	s.WaitTimeout = time.Duration(row.Int("wait_timeout")) * time.Second
 	s.ReadOnly = row.on("read_only") || row.on("innodb_read_only")

@@ -33,6 +33,9 @@ type Prepared struct {
 	sql    string
 	types  []argType
 	ran    bool
+	// typedNulls is set for MySQL, where a NULL after a number is read as a number:
+	// COALESCE(?, big) would then round big to a float.
+	typedNulls bool
 
 	sameKey    *Prepared
 	prev, next *Prepared
@@ -54,7 +57,10 @@ func (s *Session) Prepare(sql string, effects sqlscan.Effects) (*Prepared, error
 	}
 	s.cache.budget.held.Add(1)
 	s.cache.count.Add(1)
-	return &Prepared{Effects: effects, stmt: stmt, schema: s.schema.Name, sql: sql, types: make([]argType, stmt.NumInput())}, nil
+	return &Prepared{
+		Effects: effects, stmt: stmt, schema: s.schema.Name, sql: sql,
+		types: make([]argType, stmt.NumInput()), typedNulls: !s.mariaDB,
+	}, nil
 }
 
 // Exec runs p, which must have been bound to args, or sends sql as text if p is nil.
