@@ -33,7 +33,7 @@ lint:
 	@command -v "$(GOLANGCI_LINT)" >/dev/null || { echo "$(GOLANGCI_LINT) was not found: install golangci-lint 2" >&2; exit 1; }
 	@$(call in_each_module,echo "Linting $$module" && go vet ./... && "$(GOLANGCI_LINT)" run --allow-parallel-runners ./...)
 
-bench: server
+bench: mariadb
 	cd bench && go run ./cmd/report $(ARGS)
 
 server: $(if $(CAELUS_MYSQLD),,mariadb)

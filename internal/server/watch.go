@@ -16,7 +16,6 @@ import (
 type watch struct {
 	conn   *conn
 	check  func() // w.interruptIfDue, bound once
-	stop   func() bool
 	timer  *time.Timer
 	halted atomic.Bool // the pool has closed
 	// mayLinger is set during a prepare, which can wait for a metadata lock.
@@ -25,13 +24,14 @@ type watch struct {
 	// interruption is set under mu, once for a call, before any kill is sent.
 	interruption atomic.Pointer[interruption]
 
-	mu        sync.Mutex      // guards the fields below, which outsiders read
-	ctx       context.Context // nil between calls
-	timeout   time.Duration
-	deadline  time.Time
-	statement bool // the caller's statement may be on the wire
-	sql       string
-	borrower  borrower
+	mu           sync.Mutex      // guards the fields below, which outsiders read
+	ctx          context.Context // nil between calls
+	timeout      time.Duration
+	deadline     time.Time
+	statement    bool // the caller's statement may be on the wire
+	sql          string
+	subscription subscription
+	borrower     borrower
 }
 
 // An ending is what the watch did about a call.
@@ -67,11 +67,11 @@ func (w *watch) start(ctx context.Context, timeout time.Duration, sql string) {
 	if sql != "" {
 		w.sql = sql
 	}
+	if ctx.Done() != nil {
+		w.subscribe()
+	}
 	w.mu.Unlock()
 
-	if ctx.Done() != nil {
-		w.stop = context.AfterFunc(ctx, w.check)
-	}
 	switch {
 	case timeout <= 0:
 	case w.timer == nil:
@@ -104,11 +104,8 @@ func (w *watch) interrupted() error {
 
 // end finishes a call. It returns only when no kill for it can still arrive.
 func (w *watch) end() ending {
-	if w.stop != nil {
-		w.stop()
-		w.stop = nil
-	}
 	w.mu.Lock()
+	w.subscription.cancel()
 	if w.timeout > 0 {
 		w.timer.Stop()
 	}

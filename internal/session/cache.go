@@ -21,8 +21,8 @@ type cache struct {
 	held          *Prepared
 	// evicted remembers recent evictions: a statement that comes back soon is
 	// proven too, or a new working set could never displace an old one.
-	evicted [512]uint32
-	perBit  [pool.StatementBits]uint16
+	evicted *[512]uint32 // nil until the first
+	perBit  map[uint16]int32
 
 	count  atomic.Int64  // statements open on the server
 	purges atomic.Uint64 // how many of the budget's purges it has obeyed
@@ -33,7 +33,8 @@ type cache struct {
 }
 
 func (c *cache) init(budget *Budget, tags *pool.Tags, counts *Counts) {
-	c.byKey, c.budget, c.tags, c.counts = map[Key]*Prepared{}, budget, tags, counts
+	c.byKey, c.perBit = map[Key]*Prepared{}, map[uint16]int32{}
+	c.budget, c.tags, c.counts = budget, tags, counts
 	c.purges.Store(budget.purges.Load())
 }
 
@@ -60,8 +61,7 @@ func (c *cache) add(p *Prepared) bool {
 	if len(p.sql) > maxCachedSQL {
 		return false
 	}
-	mark, fingerprint := c.evictionMark(p.key)
-	returning := *mark == fingerprint
+	returning := c.evicted != nil && *c.evictionMark(p.key) == uint32(p.key)
 	for c.len() > 0 && !c.budget.allows(c.len()+1) {
 		c.evict()
 	}
@@ -76,13 +76,11 @@ func (c *cache) add(p *Prepared) bool {
 	} else {
 		c.trial.push(p)
 	}
-	c.countBit(p.key, true)
+	c.countBit(p.key, 1)
 	return true
 }
 
-func (c *cache) evictionMark(key Key) (mark *uint32, fingerprint uint32) {
-	return &c.evicted[(key>>32)%Key(len(c.evicted))], uint32(key)
-}
+func (c *cache) evictionMark(key Key) *uint32 { return &c.evicted[(key>>32)%Key(len(c.evicted))] }
 
 func (c *cache) evict() {
 	// A fifth of the cache is kept for trials, or nothing new could be proven.
@@ -90,8 +88,10 @@ func (c *cache) evict() {
 	if p == nil || c.trial.len < c.len()/5 {
 		p = c.proven.oldest
 	}
-	mark, fingerprint := c.evictionMark(p.key)
-	*mark = fingerprint
+	if c.evicted == nil {
+		c.evicted = new([512]uint32)
+	}
+	*c.evictionMark(p.key) = uint32(p.key)
 	c.counts.CacheEvictions.Add(1)
 	c.discard(p)
 }
@@ -103,7 +103,7 @@ func (c *cache) discard(p *Prepared) {
 	if p.list != nil {
 		p.list.remove(p)
 		c.unindex(p)
-		c.countBit(p.key, false)
+		c.countBit(p.key, -1)
 	}
 	if c.held == p {
 		c.held = nil
@@ -129,14 +129,12 @@ func (c *cache) unindex(p *Prepared) {
 	}
 }
 
-func (c *cache) countBit(key Key, added bool) {
-	n := &c.perBit[key.Bit()%pool.StatementBits]
-	if added {
-		*n++
-	} else {
-		*n--
+func (c *cache) countBit(key Key, change int32) {
+	bit := key.Bit() % pool.StatementBits
+	if c.perBit[bit] += change; c.perBit[bit] == 0 {
+		delete(c.perBit, bit)
 	}
-	c.tags.SetStatement(key.Bit(), *n > 0)
+	c.tags.SetStatement(bit, c.perBit[bit] > 0)
 }
 
 // forgetAll gives the budget back the statements of a session that has ended.

@@ -110,7 +110,7 @@ func TestCacheKeepsStatementsApartAndClosesEachOnceWhenKeysCollide(t *testing.T)
 			}
 		}
 		budget.Refused()
-		if s.Shed(); l.open != 0 || len(s.cache.byKey) != 0 || s.cache.perBit != [pool.StatementBits]uint16{} {
+		if s.Shed(); l.open != 0 || len(s.cache.byKey) != 0 || len(s.cache.perBit) != 0 {
 			t.Errorf("seed %d: a purge left %d statements and %d keys, or a bit", seed, l.open, len(s.cache.byKey))
 		}
 	}
