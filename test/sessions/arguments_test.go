@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caelus/caelus/internal/testdb/dbtest"
 	"github.com/caelus/caelus/test/harness"
 )
 
@@ -31,17 +32,27 @@ func TestArgumentsAreNeverConvertedToAnEarlierRunsTypes(t *testing.T) {
 	}
 }
 
-func TestNullMatchesAnyTypeAndTheFirstOtherValueFixesIt(t *testing.T) {
+func TestNullMatchesTextAndTheFirstOtherValueFixesTheType(t *testing.T) {
 	f := open(t, 1)
+	text, bytes := "x", []byte("x")
 	for _, c := range []struct {
 		a, b     any
 		prepares int
 	}{
-		{nil, nil, 1}, {1, nil, 0}, {nil, "x", 0}, {int8(2), sql.NullString{String: "y", Valid: true}, 0},
-		{[]byte(nil), (*int)(nil), 0}, {"x", "x", 1}, {1, 1, 1}, {1, "x", 0}, {"x", nil, 0}, {nil, 1, 0},
+		{nil, nil, 1}, {bytes, nil, 0}, {nil, text, 0}, {bytes, sql.NullString{String: "y", Valid: true}, 0},
+		{[]byte(nil), (*int)(nil), 0}, {text, text, 1}, {bytes, bytes, 1}, {bytes, text, 0}, {text, nil, 0}, {nil, bytes, 0},
 	} {
 		f.wantPrepares(c.prepares, func() { f.run(f.dbs[0], "DO ?, ?", c.a, c.b) })
 	}
+}
+
+func TestNullMatchesANumberOnlyOnMariaDB(t *testing.T) {
+	f := open(t, 1)
+	f.wantPrepares(map[bool]int{true: 2, false: 1}[f.Server.IsMySQL()], func() {
+		for _, value := range []any{1, nil, int8(2), nil} {
+			f.run(f.dbs[0], "DO ?", value)
+		}
+	})
 }
 
 func TestWrongNumberOfArgumentsSendsNothingAndFixesNoType(t *testing.T) {
@@ -56,17 +67,38 @@ func TestWrongNumberOfArgumentsSendsNothingAndFixesNoType(t *testing.T) {
 }
 
 // MySQL reads a NULL as the earlier run's type, and converts the other operand to suit it.
-func TestNullAfterANumberConvertsNothingElse(t *testing.T) {
+func TestNullAfterAnyValueConvertsNothingElse(t *testing.T) {
 	const keep, remove = "UPDATE big SET n=COALESCE(?, n) WHERE id=?", "DELETE FROM t WHERE who=?"
-	f := open(t, 1)
-	db := f.dbs[0]
-	f.define(0, "CREATE TABLE big (id INT PRIMARY KEY, n BIGINT); INSERT INTO big VALUES (1, 0), (2, 9007199254740993)")
-	f.run(db, keep, 7.0, 1)
-	f.run(db, keep, nil, 2)
-	f.want(db, "9007199254740993", "SELECT n FROM big WHERE id=2")
+	r := dbtest.New(t, 1)
+	r.Exec("CREATE TABLE " + r.Schemas[0] + ".big (id INT PRIMARY KEY, n BIGINT)")
+	for _, earlier := range []any{7, 7.0, true, "7.5", "1e1", "seven", []byte("7.5"), time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC)} {
+		t.Run(fmt.Sprintf("%T %[1]v", earlier), func(t *testing.T) {
+			f := openOn(t, r, 1)
+			db := f.dbs[0]
+			f.define(0, "REPLACE INTO big VALUES (1, 0), (2, 9007199254740993)")
+			_ = f.try(db, keep, earlier, 1) // a run that the server refuses sets the types too
+			f.run(db, keep, nil, 2)
+			f.want(db, "9007199254740993", "SELECT n FROM big WHERE id=2")
+			_ = f.try(db, remove, earlier)
+			f.run(db, remove, nil)
+		})
+	}
+}
 
-	_ = f.try(db, remove, 7) // a strict server refuses to read these names as numbers
-	f.run(db, remove, nil)
+// On MySQL, a string too large for a DECIMAL turns its parameter into a DOUBLE for good.
+func TestValueThatTheServerRefusedRoundsNoLaterOne(t *testing.T) {
+	const exact = "9007199254740993"
+	f := open(t, 1)
+	f.define(0, "CREATE TABLE big (n BIGINT); INSERT INTO big VALUES (0)")
+	for _, c := range []struct {
+		query string
+		later any
+	}{{"UPDATE big SET n=?", exact}, {"UPDATE big SET n=COALESCE(?, n)", nil}} {
+		f.define(0, "UPDATE big SET n="+exact)
+		f.wantNumber(f.try(f.dbs[0], c.query, "1e300"), 1264)
+		f.run(f.dbs[0], c.query, c.later)
+		f.want(f.dbs[0], exact, "SELECT n FROM big")
+	}
 }
 
 func TestClientSidePreparingSendsText(t *testing.T) {
