@@ -46,22 +46,23 @@ const (
 	uintArg
 	floatArg
 	boolArg
+	hugeArg // text that a numeric parameter could hold only as a float
 	stringArg
 	bytesArg
 	timeArg
 	otherArg
 )
 
-func (t argType) numeric() bool { return intArg <= t && t <= boolArg }
+func (t argType) numeric() bool { return intArg <= t && t <= hugeArg }
 
-func typeOf(v driver.Value) argType {
+func (p *Prepared) typeOf(v driver.Value) argType {
 	switch v := v.(type) {
 	case nil:
 		return nullArg
 	case int64:
 		return intArg
 	case string:
-		return stringArg
+		return textType(v, stringArg, p.retypes)
 	case uint64:
 		return uintArg
 	case float64:
@@ -71,18 +72,37 @@ func typeOf(v driver.Value) argType {
 	case time.Time:
 		return timeArg
 	case []byte:
-		return bytesType(v)
+		return p.bytesType(v)
 	case json.RawMessage:
-		return bytesType(v)
+		return p.bytesType(v)
 	}
 	return otherArg
 }
 
-func bytesType(b []byte) argType {
+func (p *Prepared) bytesType(b []byte) argType {
 	if b == nil {
 		return nullArg
 	}
-	return bytesArg
+	return textType(b, bytesArg, p.retypes)
+}
+
+// textType is hugeArg for text that begins with a number of many digits, or with a
+// long exponent.
+func textType[T string | []byte](text T, plain argType, retypes bool) argType {
+	digits, most := 0, 30
+	for i := 0; retypes && i < len(text); i++ {
+		switch c := text[i]; {
+		case '0' <= c && c <= '9':
+			if digits++; digits > most {
+				return hugeArg
+			}
+		case (c == 'e' || c == 'E') && digits > 0 && most > 1:
+			digits, most = 0, 1
+		case c != '.' && (digits > 0 || c != '+' && c != '-' && c > ' '):
+			return plain
+		}
+	}
+	return plain
 }
 
 // accepts reports whether args agree with the types fixed so far. A wrong count
@@ -92,9 +112,9 @@ func (p *Prepared) accepts(args []driver.Value) bool {
 		return true
 	}
 	for i, fixed := range p.types {
-		switch t := typeOf(args[i]); {
+		switch t := p.typeOf(args[i]); {
 		case t == fixed:
-		case t != nullArg && fixed != nullArg, p.typedNulls && p.ran && (t.numeric() || fixed.numeric()):
+		case t != nullArg && fixed != nullArg, p.retypes && p.ran && (t.numeric() || fixed.numeric()):
 			return false
 		}
 	}
@@ -109,7 +129,7 @@ func (p *Prepared) Bind(args []driver.Value) error {
 	p.ran = true
 	for i, fixed := range p.types {
 		if fixed == nullArg {
-			p.types[i] = typeOf(args[i])
+			p.types[i] = p.typeOf(args[i])
 		}
 	}
 	return nil

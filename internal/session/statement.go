@@ -33,9 +33,9 @@ type Prepared struct {
 	sql    string
 	types  []argType
 	ran    bool
-	// typedNulls is set for MySQL, where a NULL after a number is read as a number:
-	// COALESCE(?, big) would then round big to a float.
-	typedNulls bool
+	// retypes is set for MySQL, which changes a parameter's type to fit a number and
+	// keeps that type: a NULL or a string in a later run could be read as a float.
+	retypes bool
 
 	sameKey    *Prepared
 	prev, next *Prepared
@@ -59,7 +59,7 @@ func (s *Session) Prepare(sql string, effects sqlscan.Effects) (*Prepared, error
 	s.cache.count.Add(1)
 	return &Prepared{
 		Effects: effects, stmt: stmt, schema: s.schema.Name, sql: sql,
-		types: make([]argType, stmt.NumInput()), typedNulls: !s.mariaDB,
+		types: make([]argType, stmt.NumInput()), retypes: !s.mariaDB,
 	}, nil
 }
 
