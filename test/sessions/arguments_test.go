@@ -71,7 +71,7 @@ func TestNullAfterAnyValueConvertsNothingElse(t *testing.T) {
 	const keep, remove = "UPDATE big SET n=COALESCE(?, n) WHERE id=?", "DELETE FROM t WHERE who=?"
 	r := dbtest.New(t, 1)
 	r.Exec("CREATE TABLE " + r.Schemas[0] + ".big (id INT PRIMARY KEY, n BIGINT)")
-	for _, earlier := range []any{7, 7.0, true, "7.5", "1e1", "seven", []byte("7.5"), time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC)} {
+	for _, earlier := range []any{7, 7.0, true, "7.5", "1e1", "1e300", "seven", []byte("7.5"), time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC)} {
 		t.Run(fmt.Sprintf("%T %[1]v", earlier), func(t *testing.T) {
 			f := openOn(t, r, 1)
 			db := f.dbs[0]
@@ -86,7 +86,7 @@ func TestNullAfterAnyValueConvertsNothingElse(t *testing.T) {
 }
 
 // On MySQL, a string too large for a DECIMAL turns its parameter into a DOUBLE for good.
-func TestValueThatTheServerRefusedRoundsNoLaterOne(t *testing.T) {
+func TestHugeNumberInAStringRoundsNoLaterValue(t *testing.T) {
 	const exact = "9007199254740993"
 	f := open(t, 1)
 	f.define(0, "CREATE TABLE big (n BIGINT); INSERT INTO big VALUES (0)")
@@ -98,6 +98,9 @@ func TestValueThatTheServerRefusedRoundsNoLaterOne(t *testing.T) {
 		f.wantNumber(f.try(f.dbs[0], c.query, "1e300"), 1264)
 		f.run(f.dbs[0], c.query, c.later)
 		f.want(f.dbs[0], exact, "SELECT n FROM big")
+	}
+	for _, other := range []string{"1e300", "9007199254740992"} {
+		f.want(f.dbs[0], "0", "SELECT COUNT(*) FROM big WHERE n=?", other)
 	}
 }
 
