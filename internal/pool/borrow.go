@@ -52,12 +52,14 @@ func (p *Pool[T]) Release(c *Conn[T], t Ticket) {
 		return
 	}
 	p.hint.Put(c)
-	// A waiter announces itself and then looks for idle connections; this made
-	// one idle and then looks for waiters. At least one of the two sees the other.
-	if p.waiting.Load() != 0 || p.trims.Load() {
+	if p.idleMatters() {
 		p.afterIdling()
 	}
 }
+
+// idleMatters is asked after a connection was made idle. A waiter announces itself
+// and then looks for idle connections, so at least one of the two sees the other.
+func (p *Pool[T]) idleMatters() bool { return p.waiting.Load() != 0 || p.trims.Load() }
 
 func (p *Pool[T]) afterIdling() {
 	if p.waiting.Load() == 0 && p.count(idle) <= p.mostIdle() {

@@ -127,6 +127,33 @@ func TestAWaitEndsAtTheTimeoutOrASoonerDeadline(t *testing.T) {
 	})
 }
 
+// The window is too narrow to hit by chance, so this takes Release's steps itself.
+func TestAWaiterThatJoinsInTheMiddleOfAReleaseIsServed(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		held, served := r.take(Want{}), false
+		r.enqueue(Want{}, func(lease) { served = true })
+		held.Value.holders.Add(-1)
+		if held.move(word(held.ticket), word(held.ticket).next(idle)) && r.idleMatters() {
+			r.afterIdling()
+		}
+		if synctest.Wait(); !served {
+			t.Error("the waiter sleeps beside an idle connection")
+		}
+	})
+}
+
+func TestAWaiterThatJoinsJustAfterAReleaseIsServed(t *testing.T) {
+	inBubble(t, limits(1), func(t *testing.T, r *rig) {
+		r.take(Want{}).release()
+		start := time.Now()
+		c, ticket, err := r.Wait(t.Context(), Want{})
+		if err != nil || time.Since(start) != 0 {
+			t.Fatalf("got %v after %v", err, time.Since(start))
+		}
+		r.Release(c, ticket)
+	})
+}
+
 // Time passes in a bubble only while every goroutine sleeps, so a lost wake-up
 // shows as a moved clock.
 func TestNoWakeUpIsLostWhenAReleaseMeetsANewWaiter(t *testing.T) {
