@@ -32,7 +32,7 @@ func TestACallCancelledBeforeItHasAConnectionSendsNothing(t *testing.T) {
 	})
 }
 
-func TestACallCancelledDuringThePoolsOwnCommandKillsNothingAndRunsNothing(t *testing.T) {
+func TestACallCancelledDuringThePoolsOwnCommandRunsNothingAndSendsNoKillQuery(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
 		for name, command := range map[string]match{"USE": runs("USE"), "prepare": prepares, "SET": joinsTransactions} {
 			for _, answered := range []bool{false, true} {
@@ -49,7 +49,10 @@ func TestACallCancelledDuringThePoolsOwnCommandKillsNothingAndRunsNothing(t *tes
 
 					s.wantHealthy()
 					s.wantSent("UPDATE", 0)
-					s.wantSent("KILL", 0)
+					s.wantSent("KILL QUERY", 0)
+					if name != "prepare" { // which may be waiting for a lock, so its abandoned thread is ended
+						s.wantSent("KILL", 0)
+					}
 				})
 			}
 		}

@@ -107,8 +107,9 @@ func TestEitherHeartbeatKeepsAConnectionPastTheServersWaitTimeout(t *testing.T) 
 			scenes[heartbeat].wantHealthy()
 		}
 		without := newScene(t, caelus.Settings{Keepalive: caelus.Off}, "wait_timeout=3")
+		without.bypassRelay()
 		without.wantHealthy()
-		without.await("the server drops a connection that has no heartbeat", func() bool { return without.Relay.Live() == 0 })
+		without.await("the server drops a connection that has no heartbeat", func() bool { return without.Threads() == 0 })
 		without.wantHealthy()
 
 		var miss error

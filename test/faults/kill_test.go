@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -223,8 +222,10 @@ func TestNoKillIsSentToAnotherServerBehindTheSameAddress(t *testing.T) {
 
 func (s *scene) wantNoKillFromItsControlConnection(server *testdb.Server) {
 	s.t.Helper()
-	s.await("the pool gives up", func() bool { return strings.Contains(s.log.String(), "could not stop a cancelled statement") })
-	s.await("a control connection has reached the server", func() bool { return harness.Must(server.Threads(s.User))(s.t) > 0 })
+	s.await("a control connection has reached the server", func() bool {
+		return s.sent(runs("KILL")) > 0 || harness.Must(server.Threads(s.User))(s.t) > 0
+	})
+	harness.Check(s.t, s.pool.Close()) // which waits for any kill that is still to come
 	s.wantSent("KILL", 0)
 }
 
