@@ -53,7 +53,7 @@ func poll(t *testing.T, h http.Handler) (s status) {
 }
 
 func TestItShowsWhoHoldsWhatSinceWhenAndRunningWhat(t *testing.T) {
-	eachSource(t, 2, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 2, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		h := caelushttp.Handler(source)
 		var callers sync.WaitGroup
 		defer callers.Wait()
@@ -132,7 +132,7 @@ func TestARefusedLoginShowsItsCauseButNotThePassword(t *testing.T) {
 }
 
 func TestTheBusiestSchemaComesFirst(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		h := caelushttp.Handler(source)
 		harness.Must(dbs[0].Exec("DO 1"))(t)
 		if got := poll(t, h).Schemas; len(got) != 0 {

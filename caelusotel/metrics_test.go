@@ -20,7 +20,7 @@ import (
 )
 
 func TestMetricsFollowTheConventionsAndTheDocs(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		rec := record(t, source)
 		var waiter sync.WaitGroup
 		defer waiter.Wait()
@@ -90,7 +90,7 @@ func TestSchemasCanBeAddedToDurationsOverASocket(t *testing.T) {
 }
 
 func TestStopEndsOnlyItsOwnReporting(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		stopped, kept := newRecorder(t), record(t, source)
 		stop := stopped.instrument(source)
 		harness.Check(t, stop())

@@ -20,7 +20,7 @@ import (
 )
 
 func TestAWaitAndAStatementAreChildrenOfTheCallersSpan(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		rec := record(t, source)
 		ctx, parent := rec.request()
 		r.Relay.SetGreetingDelay(50 * time.Millisecond)
@@ -55,7 +55,7 @@ func TestAWaitAndAStatementAreChildrenOfTheCallersSpan(t *testing.T) {
 }
 
 func TestAQuerysSpanEndsWithItsRows(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		harness.Check(t, dbs[0].Ping())
 		rec := record(t, source)
 		for _, read := range []int{0, 1, dbtest.Rows + 1} {
@@ -74,7 +74,7 @@ func TestAQuerysSpanEndsWithItsRows(t *testing.T) {
 }
 
 func TestATransactionsEndIsASpanOfItsTrace(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, _ *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		harness.Check(t, dbs[0].Ping())
 		rec := record(t, source)
 		ctx, parent := rec.request()
@@ -92,7 +92,7 @@ func TestATransactionsEndIsASpanOfItsTrace(t *testing.T) {
 }
 
 func TestEveryWaitAndStatementUnderLoadHasOneSpan(t *testing.T) {
-	eachSource(t, 2, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 2, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		rec := record(t, source)
 		harness.Parallel(8, func(worker int) {
 			for range 50 {

@@ -18,7 +18,7 @@ import (
 )
 
 func TestCountersFollowWhatWasSent(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		registry := register(t, source)
 		for i, db := range dbs {
 			for range 3 {
@@ -46,7 +46,7 @@ func TestCountersFollowWhatWasSent(t *testing.T) {
 }
 
 func TestWaitersTimeoutsKillsAndRetirementsShow(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		registry := register(t, source)
 		reaches := func(selector string) {
 			dbtest.Eventually(t, selector, func() bool { return scrape(t, registry).sum(selector) >= 1 })
@@ -82,7 +82,7 @@ func TestWaitersTimeoutsKillsAndRetirementsShow(t *testing.T) {
 }
 
 func TestCountersNeverFallWhileConnectionsComeAndGo(t *testing.T) {
-	eachSource(t, 3, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 3, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		registry := register(t, source, caelusprom.PerSchema(10))
 		ctx, cancel := context.WithCancel(t.Context())
 		var load sync.WaitGroup
@@ -119,7 +119,7 @@ func TestCountersNeverFallWhileConnectionsComeAndGo(t *testing.T) {
 }
 
 func TestPerSchemaCountsTheBusiestUntilClosed(t *testing.T) {
-	eachSource(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
+	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		registry, collector := prometheus.NewPedanticRegistry(), caelusprom.NewCollector(source, caelusprom.PerSchema(1))
 		registry.MustRegister(collector)
 		harness.Must(dbs[1].Exec("DO SLEEP(0.05)"))(t)
