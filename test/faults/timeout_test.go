@@ -135,3 +135,27 @@ func TestTwoHundredTimeoutsLeaveAtMostTheCapAndOneThread(t *testing.T) {
 		return nil
 	})
 }
+
+// Calls that follow each other closely put off watching their contexts.
+func TestASlowStatementRightAfterABurstOfQuickOnesStillMeetsItsDeadline(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, caelus.Settings{})
+	s.bypassRelay()
+	s.lock(1)
+	for round := range 20 {
+		conn := harness.Must(s.shard.Acquire(s.ctx))(t)
+		burst, _ := s.cancellable()
+		err := start(t, func() error {
+			defer conn.Release()
+			for range 50 {
+				if err := errorOf(conn.Exec(burst, "DO 1")); err != nil {
+					return err
+				}
+			}
+			ctx := harness.Within(t, time.Duration(1+round)*time.Millisecond)
+			return errorOf(conn.Exec(ctx, "UPDATE t SET v = 1 WHERE id = 1"))
+		})()
+		wantCause(t, err, context.DeadlineExceeded)
+		s.awaitRunning("UPDATE", 0)
+	}
+}
