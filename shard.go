@@ -108,6 +108,16 @@ func (s *Shard) OpenDB() *sql.DB {
 // Acquire borrows a connection, which the caller must release. While one is idle,
 // this takes no lock and allocates nothing.
 func (s *Shard) Acquire(ctx context.Context) (Conn, error) {
+	// This is Borrow's usual outcome without its layers of calls, which cost as much
+	// as the claim itself.
+	if at := s.at.Load(); at != nil {
+		if lease := at.host.TryAcquire(ctx, (*shardSource)(s), at.schema); lease.Held() {
+			if s.pool.table.Load() == at.table {
+				return Conn{lease}, nil
+			}
+			lease.Release()
+		}
+	}
 	lease, err := (*shardSource)(s).Borrow(ctx, server.Need{})
 	return Conn{lease}, err
 }

@@ -7,19 +7,20 @@ package pool
 // of them and the connection is never idle.
 func (p *Pool[T]) TryAcquire(want Want) (*Conn[T], Ticket) {
 	// A hint may be stale, so it is claimed like any other connection.
-	if c, _ := p.hint.Get().(*Conn[T]); c != nil {
-		if w := c.load(); c.cost(want) == 0 {
+	hint := hintIndex()
+	if c := p.hints.slots[hint].Load(); c != nil {
+		if w := c.load(); want.Use == Anything || c.costOfUse(want) == 0 {
 			if t, ok := c.claim(w); ok {
 				return c, t
 			}
 		}
 	}
-	return p.claimBest(want)
+	return p.claimBest(want, hint)
 }
 
 // claimBest prefers the front of the list, which leaves the connections at the
 // back idle for long enough to time out.
-func (p *Pool[T]) claimBest(want Want) (*Conn[T], Ticket) {
+func (p *Pool[T]) claimBest(want Want, hint uint64) (*Conn[T], Ticket) {
 	for {
 		var best *Conn[T]
 		var bestWord word
@@ -39,6 +40,7 @@ func (p *Pool[T]) claimBest(want Want) (*Conn[T], Ticket) {
 			return nil, 0
 		}
 		if t, ok := best.claim(bestWord); ok {
+			p.hints.set(hint, best)
 			return best, t
 		}
 	}
@@ -51,7 +53,6 @@ func (p *Pool[T]) Release(c *Conn[T], t Ticket) {
 		p.releaseLocked(c, t)
 		return
 	}
-	p.hint.Put(c)
 	if p.idleMatters() {
 		p.afterIdling()
 	}

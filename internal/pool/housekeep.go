@@ -39,6 +39,7 @@ func (p *Pool[T]) Housekeep() time.Duration {
 			p.visit(c, w, p.hooks.Heartbeat)
 		}
 	}
+	p.hints.forget()
 	p.settle(now)
 	return next
 }

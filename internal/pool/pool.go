@@ -44,12 +44,12 @@ type Hooks[T any] struct {
 
 // A Pool holds the connections to one server.
 type Pool[T any] struct {
-	// The fast path only reads these, and they change only under mu.
+	// The fast path only reads these.
 	conns   atomic.Pointer[[]*Conn[T]]
 	limits  atomic.Pointer[Limits]
 	waiting atomic.Int32 // the length of queue
 	trims   atomic.Bool  // MaxIdle is below MaxConns
-	hint    sync.Pool    // the connection that each processor last released
+	hints   hints[T]
 
 	hooks   Hooks[T]
 	born    time.Time

@@ -51,14 +51,14 @@ func (s *Server) acquire(ctx context.Context, schema *Schema, need Need) (*conn,
 	if slot == nil {
 		return s.wait(ctx, schema, want)
 	}
-	return slot.Value.lentTo(schema), ticket, nil
+	slot.Value.lendTo(schema)
+	return slot.Value, ticket, nil
 }
 
-func (c *conn) lentTo(schema *Schema) *conn {
+func (c *conn) lendTo(schema *Schema) {
 	if c.schema.Load() != schema { // an atomic store costs many loads
 		c.schema.Store(schema)
 	}
-	return c
 }
 
 // acquireCarefully adds what max_conns_per_schema and leak_threshold ask for.
@@ -79,7 +79,8 @@ func (s *Server) acquireCarefully(ctx context.Context, schema *Schema, want pool
 	}
 	slot, ticket := s.pool.TryAcquire(want)
 	if slot != nil {
-		c = slot.Value.lentTo(schema)
+		c = slot.Value
+		c.lendTo(schema)
 	} else if c, ticket, err = s.wait(ctx, schema, want); err != nil {
 		s.leave(g)
 		return nil, 0, err
@@ -101,7 +102,8 @@ func (s *Server) wait(ctx context.Context, schema *Schema, want pool.Want) (c *c
 	if err != nil {
 		err = s.explainWait(ctx, schema, err, "")
 	} else {
-		c = slot.Value.lentTo(schema)
+		c = slot.Value
+		c.lendTo(schema)
 	}
 	s.traceWait(ctx, schema, began, err)
 	return c, ticket, err

@@ -45,6 +45,24 @@ func (h *Host) Acquire(ctx context.Context, source Source, schema *Schema, need 
 	return Lease{c, ticket, source}, err
 }
 
+// TryAcquire takes any idle connection to the primary, if that is all that Acquire
+// would do. Otherwise it returns the zero Lease.
+func (h *Host) TryAcquire(ctx context.Context, source Source, schema *Schema) Lease {
+	s := h.primary
+	if s.careful.Load() || ctx.Err() != nil || h.hasRoles.Load() && RoleFrom(ctx) == Replica {
+		return Lease{}
+	}
+	slot, ticket := s.pool.TryAcquire(pool.Want{})
+	if slot == nil {
+		return Lease{}
+	}
+	c := slot.Value
+	if c.schema.Load() != schema { // lendTo, which is just too large to be inlined
+		c.schema.Store(schema)
+	}
+	return Lease{c, ticket, source}
+}
+
 // Ping checks the primary, on any connection.
 func (h *Host) Ping(ctx context.Context) error {
 	lease, err := anySchema{h}.Borrow(ctx, Need{role: Primary})
