@@ -2,6 +2,8 @@ package pool
 
 import (
 	"context"
+	"runtime"
+	"sync/atomic"
 	"testing"
 )
 
@@ -17,19 +19,33 @@ func BenchmarkAcquireRelease(b *testing.B) {
 	})
 }
 
-// BenchmarkPark is the cost of parking a waiter and waking it, which is what
-// spinBelow has to exceed.
-func BenchmarkPark(b *testing.B) {
-	ctx, cancel := context.WithCancel(b.Context())
-	defer cancel()
-	ping, pong := &waiter[*fake]{ready: make(chan struct{}, 1)}, &waiter[*fake]{ready: make(chan struct{}, 1)}
-	go func() {
-		for ping.await(ctx) {
-			pong.wake()
-		}
-	}()
-	for b.Loop() {
-		ping.wake()
-		pong.await(ctx)
+// BenchmarkWake is the time from a release until its waiter runs, while the releaser
+// goes on working. Parking's excess over spinning is what spinBelow stands for.
+func BenchmarkWake(b *testing.B) {
+	if runtime.GOMAXPROCS(0) < 2 {
+		b.Skip("it needs two processors")
+	}
+	for _, how := range []string{"park", "spin"} {
+		b.Run(how, func(b *testing.B) {
+			ctx, cancel := context.WithCancel(b.Context())
+			defer cancel()
+			w := &waiter[*fake]{ready: make(chan struct{}, 1)}
+			var woken atomic.Int64
+			go func() {
+				for {
+					for how == "spin" && len(w.ready) == 0 && ctx.Err() == nil {
+						runtime.Gosched()
+					}
+					if !w.await(ctx) {
+						return
+					}
+					woken.Add(1)
+				}
+			}()
+			for n := int64(1); b.Loop(); n++ {
+				for w.wake(); woken.Load() < n; { //nolint:revive // the releaser keeps its processor
+				}
+			}
+		})
 	}
 }

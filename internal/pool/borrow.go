@@ -1,7 +1,7 @@
 package pool
 
 // TryAcquire borrows an idle connection, or returns nil if none fits. It takes
-// no lock, reads no clock and allocates nothing.
+// no lock and allocates nothing, and reads no clock if a connection matches.
 //
 // It cannot starve waiters: while there are any, a release goes straight to one
 // of them and the connection is never idle.
@@ -18,32 +18,37 @@ func (p *Pool[T]) TryAcquire(want Want) (*Conn[T], Ticket) {
 	return p.claimBest(want, hint)
 }
 
-// claimBest prefers the front of the list, which leaves the connections at the
-// back idle for long enough to time out.
 func (p *Pool[T]) claimBest(want Want, hint uint64) (*Conn[T], Ticket) {
-	for {
-		var best *Conn[T]
-		var bestWord word
-		least := unfit
-		for _, c := range p.list() {
-			// The word is read before the tags: if a lease changes them in
-			// between, the generation has moved on and the claim fails.
-			if w := c.load(); w.state() == idle {
-				if k := c.cost(want); k < least {
-					if best, bestWord, least = c, w, k; k == 0 {
-						break
-					}
-				}
-			}
-		}
+	for yields := 0; ; {
+		best, w, least := p.bestIdle(want)
 		if best == nil {
 			return nil, 0
 		}
-		if t, ok := best.claim(bestWord); ok {
+		if least > 0 && yields < maxYields && p.yieldForMatch() {
+			yields++
+		} else if t, ok := best.claim(w); ok {
 			p.hints.set(hint, best)
 			return best, t
 		}
 	}
+}
+
+// bestIdle prefers the front of the list, which leaves the connections at the
+// back idle for long enough to time out.
+func (p *Pool[T]) bestIdle(want Want) (best *Conn[T], at word, least cost) {
+	least = unfit
+	for _, c := range p.list() {
+		// The word is read before the tags: if a lease changes them in between,
+		// the generation has moved on and the claim fails.
+		if w := c.load(); w.state() == idle {
+			if k := c.cost(want); k < least {
+				if best, at, least = c, w, k; k == 0 {
+					break
+				}
+			}
+		}
+	}
+	return best, at, least
 }
 
 // Release ends a lease. With a void ticket it does nothing.

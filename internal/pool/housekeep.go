@@ -40,6 +40,7 @@ func (p *Pool[T]) Housekeep() time.Duration {
 		}
 	}
 	p.hints.forget()
+	p.yieldsSlow.Store(false)
 	p.settle(now)
 	return next
 }

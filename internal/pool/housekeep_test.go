@@ -34,6 +34,28 @@ func TestAConnectionInUseIsNotIdleEvenIfTheHousekeeperNeverSeesItBorrowed(t *tes
 	})
 }
 
+func TestConnectionsFromABurstTimeOutUnderALightLoadFromTheSameGoroutines(t *testing.T) {
+	l := limits(8)
+	l.IdleTimeout = time.Minute
+	inBubble(t, l, func(_ *testing.T, r *rig) {
+		releaseAll(r.takeMany(8))
+		for i := range 8 {
+			go func() {
+				for turn := range 12 {
+					held := r.take(Want{})
+					if turn == 0 {
+						time.Sleep(time.Second) // each gets a hint of its own
+					}
+					held.release()
+					time.Sleep(8*time.Second + time.Duration(i)*time.Millisecond)
+				}
+			}()
+		}
+		r.keepHouse(100 * time.Second)
+		r.wantOpen(1)
+	})
+}
+
 func TestAConnectionReturnedBeyondMaxIdleIsClosed(t *testing.T) {
 	l := limits(8)
 	l.MaxIdle = 3

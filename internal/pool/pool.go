@@ -49,7 +49,9 @@ type Pool[T any] struct {
 	limits  atomic.Pointer[Limits]
 	waiting atomic.Int32 // the length of queue
 	trims   atomic.Bool  // MaxIdle is below MaxConns
-	hints   hints[T]
+	// yieldsSlow stops yieldForMatch until the next housekeeping.
+	yieldsSlow atomic.Bool
+	hints      hints[T]
 
 	hooks   Hooks[T]
 	born    time.Time

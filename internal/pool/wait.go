@@ -7,12 +7,8 @@ import (
 )
 
 // spinBelow is the remaining time under which a waiter polls rather than parks,
-// since it would oversleep its deadline. BenchmarkPark measures what parking costs.
-const spinBelow = 10 * time.Microsecond
-
-// maxConvoy is the queue length past which the pool is plainly short of connections,
-// and stepping aside would only add a turn through the scheduler to every wait.
-const maxConvoy = 16
+// since it would oversleep its deadline. BenchmarkWake measures what parking costs.
+const spinBelow = 40 * time.Microsecond
 
 // Wait borrows a connection that is released or dialled. It fails with the
 // context's error, ErrTimeout, ErrClosed or a *DialError.
@@ -43,18 +39,6 @@ func (p *Pool[T]) Wait(ctx context.Context, want Want) (*Conn[T], Ticket, error)
 	*w = waiter[T]{ready: w.ready}
 	p.spare.Put(w)
 	return c, t, err
-}
-
-// stepAside breaks up a convoy. Once callers queue, each release wakes one and the
-// releaser queues in its place, so short leases would cost a park each for good.
-// Yielding first lets the woken ones run, and the queue empty. A borrower with a
-// statement to send holds its lease too long for this to matter.
-func (p *Pool[T]) stepAside(want Want) (*Conn[T], Ticket) {
-	if want.Use != Anything || p.waiting.Load() > maxConvoy {
-		return nil, 0
-	}
-	runtime.Gosched()
-	return p.TryAcquire(want)
 }
 
 // await reports whether the waiter was woken before the context ended.
