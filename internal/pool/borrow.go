@@ -9,13 +9,27 @@ func (p *Pool[T]) TryAcquire(want Want) (*Conn[T], Ticket) {
 	// A hint may be stale, so it is claimed like any other connection.
 	hint := hintIndex()
 	if c := p.hints.slots[hint].Load(); c != nil {
-		if w := c.load(); want.Use == Anything || c.costOfUse(want) == 0 {
+		if w := c.load(); c.cost(want) == 0 {
 			if t, ok := c.claim(w); ok {
 				return c, t
 			}
 		}
 	}
 	return p.claimBest(want, hint)
+}
+
+// Hinted and Claim are TryAcquire's first step for a borrower who takes anything,
+// in pieces small enough to be inlined. The connection may be nil.
+func (p *Pool[T]) Hinted() *Conn[T] { return p.hints.slots[hintIndex()].Load() }
+
+// Claim borrows a connection from Hinted if it is idle.
+func (c *Conn[T]) Claim() (Ticket, bool) {
+	if c == nil {
+		return 0, false
+	}
+	w := c.word.Load()
+	t := w | uint64(borrowed)
+	return Ticket(t), word(w)&stateMask == word(idle) && c.word.CompareAndSwap(w, t)
 }
 
 func (p *Pool[T]) claimBest(want Want, hint uint64) (*Conn[T], Ticket) {

@@ -140,7 +140,15 @@ type lease struct {
 
 func (r *rig) acquire(ctx context.Context, want Want) (l lease, err error) {
 	l.rig = r
-	if l.Conn, l.ticket = r.TryAcquire(want); l.Conn == nil {
+	claimed := false
+	if want.Use == Anything {
+		l.Conn = r.Hinted()
+		l.ticket, claimed = l.Claim()
+	}
+	if !claimed {
+		l.Conn, l.ticket = r.TryAcquire(want)
+	}
+	if l.Conn == nil {
 		if l.Conn, l.ticket, err = r.Wait(ctx, want); err != nil {
 			return l, err
 		}

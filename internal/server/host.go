@@ -52,9 +52,12 @@ func (h *Host) TryAcquire(ctx context.Context, source Source, schema *Schema) Le
 	if s.careful.Load() || ctx.Err() != nil || h.hasRoles.Load() && RoleFrom(ctx) == Replica {
 		return Lease{}
 	}
-	slot, ticket := s.pool.TryAcquire(pool.Want{})
-	if slot == nil {
-		return Lease{}
+	slot := s.pool.Hinted()
+	ticket, ok := slot.Claim()
+	if !ok {
+		if slot, ticket = s.pool.TryAcquire(pool.Want{}); slot == nil {
+			return Lease{}
+		}
 	}
 	c := slot.Value
 	if c.schema.Load() != schema { // lendTo, which is just too large to be inlined
