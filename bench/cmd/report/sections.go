@@ -33,7 +33,7 @@ var sections = []section{acquire, {
 	name: "Loopback", onEachServer: true, rounds: 6, window: 150 * ms,
 	tables: endToEndTables,
 }, {
-	name: "Kept", onEachServer: true, rounds: 8, window: 250 * ms,
+	name: "Kept", onEachServer: true, rounds: 24, window: 250 * ms,
 	targets: []target{
 		{"schemas=1", speedOver("kept"), level},
 		{"mariadb/schemas=4", speedOver("kept"), atLeast(0.9)},
