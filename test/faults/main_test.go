@@ -113,9 +113,10 @@ func (s *scene) await(what string, holds func() bool) {
 }
 
 // running counts the rig's statements on the server that start with prefix. Inside a
-// routine, a thread may show under the definer's name.
+// routine, a thread may show under the definer's name. One that is only being prepared
+// does not count, or a test could act before the statement has begun.
 func running(r *dbtest.Rig, prefix string) int {
-	return r.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE (user = ? OR db = ?) AND info LIKE ?",
+	return r.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE (user = ? OR db = ?) AND info LIKE ? AND command <> 'Prepare'",
 		r.User, r.Schemas[0], prefix+"%")
 }
 
