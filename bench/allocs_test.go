@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 )
 
 // calls are one contender's point read and its single-row update, by name.
@@ -17,16 +18,11 @@ func BenchmarkAllocs(b *testing.B) {
 	}{{dropIn.name, dropIn.calls}, {dropInKept.name, dropInKept.calls}, {"native", nativeCalls}, {kept.name, kept.calls}}
 
 	for _, name := range []string{"query", "exec"} {
-		for _, deadline := range []bool{false, true} {
+		for _, pace := range []pace{{}, {deadline: true}, {deadline: true, paused: true}} {
 			for _, c := range contenders {
-				b.Run(fmt.Sprintf("call=%s/deadline=%s/pool=%s", name, yesNo(deadline), c.name), func(b *testing.B) {
+				b.Run(fmt.Sprintf("call=%s/deadline=%s/paused=%s/pool=%s", name, yesNo(pace.deadline), yesNo(pace.paused), c.name), func(b *testing.B) {
 					seed(b, 1)
-					call := c.open(b)[name]
-					op := func(*worker) error {
-						ctx, cancel := callContext(deadline)
-						defer cancel()
-						return call(ctx, 1)
-					}
+					op := pace.of(c.open(b)[name])
 					repeat(b, newWorkers(1, warmUpSeed), 10, op)
 					b.ReportAllocs()
 					for b.Loop() {
@@ -37,6 +33,21 @@ func BenchmarkAllocs(b *testing.B) {
 				})
 			}
 		}
+	}
+}
+
+// A pace is how calls are made. Caelus watches a context more cheaply while calls
+// follow each other fast, so paused ones show what a quieter connection pays.
+type pace struct{ deadline, paused bool }
+
+func (p pace) of(call func(context.Context, int) error) func(*worker) error {
+	return func(*worker) error {
+		if p.paused {
+			time.Sleep(time.Millisecond)
+		}
+		ctx, cancel := callContext(p.deadline)
+		defer cancel()
+		return call(ctx, 1)
 	}
 }
 

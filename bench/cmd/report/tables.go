@@ -80,7 +80,7 @@ func (t table) cell(rs results, contender string) string {
 
 // plainWords shortens the parts of a case's name that speak for themselves.
 var plainWords = strings.NewReplacer(
-	"/deadline=no", "", "/yield=no", "", "=yes", "", "server=mariadb", "MariaDB", "server=mysql", "MySQL",
+	"/deadline=no", "", "/yield=no", "", "/paused=no", "", "=yes", "", "server=mariadb", "MariaDB", "server=mysql", "MySQL",
 	"work=", "", "delay=", "", "call=", "", "pool=", "", "/", ", ")
 
 func label(inCase string) string {
