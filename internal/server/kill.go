@@ -30,8 +30,8 @@ type interruption struct {
 	done       chan struct{}
 }
 
-// outwait ends one of the pool's own commands. Those never get a KILL QUERY: MariaDB
-// may then skip a ROLLBACK, and leave its work for the next borrower to commit.
+// outwait ends a command that must not get a KILL QUERY. All the pool's own are such:
+// MariaDB may then skip a ROLLBACK, and leave its work for the next borrower to commit.
 func (i *interruption) outwait(c *conn) {
 	select {
 	case <-i.unanswered.Done():

@@ -31,7 +31,7 @@ type Server struct {
 	gates   gates
 	tallies tallies
 	chores  chores
-	logged  struct{ defaultCap, misses, setUp, previous, tracer atomic.Bool }
+	logged  struct{ defaultCap, misses, setUp, previous, tracer, unknownRun atomic.Bool }
 
 	demotedAt atomic.Pointer[time.Time]
 

@@ -22,17 +22,33 @@ func (c *conn) settle(a *attempt, err error, end ending) error {
 	if a.effects.Has(sqlscan.Changes) {
 		c.session.DropHeld() // it may mean something else now
 	}
-	if a.effects.Has(sqlscan.SetsUp) && !c.tx.open {
+	doubtful := end.killed && a.effects.Has(sqlscan.HidesKill|sqlscan.Calls)
+	if a.effects.Has(sqlscan.SetsUp) && !c.tx.open && !doubtful {
 		c.setUp = a.sql
 	}
 	if a.effects.Has(sqlscan.Commits) && c.tx.open {
 		c.tx.ended = true
 		// What followed the DDL in the same text must be committed by now.
 		if a.effects.Has(sqlscan.Several) && c.lost == nil {
-			return c.commitRest()
+			err = c.commitRest()
 		}
 	}
-	return nil
+	if err == nil && doubtful {
+		return c.settleDoubt(a, end.cause)
+	}
+	return err
+}
+
+// settleDoubt reports a statement that got a kill and then answered OK, which in
+// its case does not show that it ran to its end.
+func (c *conn) settleDoubt(a *attempt, cause error) error {
+	switch {
+	case a.effects.Has(sqlscan.Calls | sqlscan.Several):
+		return unknownOutcome(cause)
+	case !a.effects.Has(sqlscan.NeedsSchema): // it can have written nothing
+		return cause
+	}
+	return c.settleCutShort(a, cause)
 }
 
 func (c *conn) settleFailure(a *attempt, err error, end ending) error {

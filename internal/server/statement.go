@@ -133,7 +133,7 @@ func (c *conn) attempt(ctx context.Context, st *Statement, x *call) error {
 	if err == nil {
 		err = c.enterMode(x.effects)
 	}
-	if err != nil || !c.watch.sending() {
+	if err != nil || !c.watch.sending(!x.effects.Has(sqlscan.Rebuilds)) {
 		return c.endOwn(err)
 	}
 

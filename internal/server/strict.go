@@ -13,8 +13,8 @@ import (
 const (
 	keepStateAdvice = "Put session variables in the DSN, or run the statements on one *sql.Conn, *sql.Tx or caelus.Conn"
 
-	lostSetUp = "an earlier call did nothing but set up its session, which ended with that call. " + keepStateAdvice
-	loneSetUp = "this statement only sets up a session, which ends with the call. " + keepStateAdvice
+	lostSetUp = "an earlier call only set up its session or left a transaction open, and that ended with the call. " + keepStateAdvice
+	loneSetUp = "this statement only sets up a session or leaves a transaction open, and that ends with the call. " + keepStateAdvice
 
 	readsPrevious = "this statement reads what an earlier one left on the connection, which here was another borrower's. " +
 		"Use the Result of that call, or run both on one *sql.Conn, *sql.Tx or caelus.Conn"

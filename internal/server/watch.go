@@ -12,7 +12,7 @@ import (
 // It parks no goroutine, and allocates nothing for a context that cannot end.
 //
 // A call sends the pool's own commands first and then the caller's statement.
-// Only the statement is ever killed.
+// Only the statement is ever killed, and not if that could damage a table.
 type watch struct {
 	conn   *conn
 	check  func() // w.interruptIfDue, bound once
@@ -28,7 +28,7 @@ type watch struct {
 	ctx          context.Context // nil between calls
 	timeout      time.Duration
 	deadline     time.Time
-	statement    bool // the caller's statement may be on the wire
+	killable     bool // the caller's statement may be on the wire, and may be killed
 	sql          string
 	subscription subscription
 	borrower     borrower
@@ -82,7 +82,7 @@ func (w *watch) start(ctx context.Context, timeout time.Duration, sql string) {
 }
 
 // sending marks the start of the caller's statement, unless the call is interrupted.
-func (w *watch) sending() bool {
+func (w *watch) sending(killable bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.ctx.Err(); err != nil {
@@ -90,8 +90,11 @@ func (w *watch) sending() bool {
 	} else if w.halted.Load() {
 		w.interrupt(w.conn.closedError())
 	}
-	w.statement = w.interruption.Load() == nil
-	return w.statement
+	if w.interruption.Load() != nil {
+		return false
+	}
+	w.killable = killable
+	return true
 }
 
 // interrupted returns the reason for which the current call was interrupted, if any.
@@ -109,7 +112,7 @@ func (w *watch) end() ending {
 	if w.timeout > 0 {
 		w.timer.Stop()
 	}
-	w.ctx, w.statement = nil, false
+	w.ctx, w.killable = nil, false
 	i := w.interruption.Load()
 	w.mu.Unlock()
 	if i == nil {
@@ -143,7 +146,7 @@ func (w *watch) interrupt(cause error) *interruption {
 	i := &interruption{ending: ending{cause: cause}, done: make(chan struct{})}
 	i.unanswered, i.answered = context.WithCancel(context.Background())
 	w.interruption.Store(i)
-	if w.statement {
+	if w.killable {
 		go i.kill(w.conn)
 	} else {
 		go i.outwait(w.conn)

@@ -34,9 +34,12 @@ type Run struct {
 	started int64 // Unix seconds; zero if the server would not say
 }
 
+// Known reports whether the server said when it started.
+func (r Run) Known() bool { return r.started != 0 }
+
 // Same reports whether both are the same run. A start time is good to a second.
 func (r Run) Same(other Run) bool {
-	return r.server == other.server && r.started != 0 && max(r.started-other.started, other.started-r.started) <= 1
+	return r.server == other.server && r.Known() && max(r.started-other.started, other.started-r.started) <= 1
 }
 
 const factsQuery = `SELECT CONNECTION_ID() AS id, UNIX_TIMESTAMP() AS now,
@@ -127,6 +130,7 @@ func (s *Session) Select(query string) ([]Row, error) {
 func textRow(columns []string, values []driver.Value) Row {
 	row := make(Row, len(columns))
 	for i, column := range columns {
+		column = column[strings.LastIndexByte(column, '.')+1:] // columnsWithAlias puts the table first
 		switch v := values[i].(type) {
 		case nil:
 		case []byte:

@@ -12,7 +12,7 @@ func (s *scanner) definition() {
 	var buf keywordBuffer
 	switch string(s.tok.upper(&buf)) {
 	case "TEMPORARY":
-		if !drops {
+		if s.stmt.plain, s.stmt.tidies = true, drops; !drops {
 			s.add(setsUp)
 		}
 	case "PREPARE":
@@ -28,6 +28,10 @@ func (s *scanner) definition() {
 			if s.prev.is("START") { // MySQL leaves this one open
 				s.giveUp()
 			}
+			s.advance()
+		}
+		for !creates && !drops && s.find("PARTITION") {
+			s.add(upkeep(s.prev))
 			s.advance()
 		}
 	case "INDEX", "SEQUENCE", "USER", "ROLE":

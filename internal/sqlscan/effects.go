@@ -16,8 +16,9 @@ const (
 	// variable, a temporary table, a lock, a transaction begun by hand. It
 	// implies Writes.
 	Changes Effects = 1 << iota
-	// SetsUp means that every statement is certainly there only to prepare the
-	// session for later ones. It implies Changes.
+	// SetsUp means that the text is certainly of no use without later calls in
+	// its session: it only prepares that, or it leaves a transaction open. It
+	// implies Changes.
 	SetsUp
 	// SwitchesSchema means that the text has a USE, or may run one. It implies
 	// Changes.
@@ -46,6 +47,12 @@ const (
 	Streams
 	// Writes means that the text may be more than a plain read.
 	Writes
+	// HidesKill means that a statement may answer a KILL QUERY by ending early
+	// with no error, as SLEEP and CHECK TABLE do.
+	HidesKill
+	// Rebuilds means that a statement repairs or optimizes a table. A kill would
+	// leave a MyISAM one corrupt. It implies HidesKill.
+	Rebuilds
 )
 
 const (
@@ -68,7 +75,7 @@ func (e Effects) Has(some Effects) bool { return e&some != 0 }
 
 var effectNames = [...]string{
 	"Changes", "SetsUp", "SwitchesSchema", "SetsAutocommit", "ReadsPrevious", "ReadsDiagnostics",
-	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes",
+	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes", "HidesKill", "Rebuilds",
 }
 
 // String lists the effects by name.

@@ -57,7 +57,8 @@ func (s *scanner) observeSysVar() {
 func (s *scanner) observeQueryWord() {
 	switch t := s.tok; {
 	case t.is("FROM"):
-		if !s.stmt.effects.Has(NeedsSchema) && !s.peek().is("DUAL") {
+		if !s.stmt.hasTable && !s.peek().is("DUAL") {
+			s.stmt.hasTable = true
 			s.add(NeedsSchema)
 		}
 	case t.is("TABLE"), s.prev.is("INTO"): // OUTFILE's path starts at the schema
@@ -65,12 +66,9 @@ func (s *scanner) observeQueryWord() {
 	case s.prev.kind == dot:
 	case t.is("INTO"):
 		s.add(Writes)
-	case t.is("DELETE"), t.is("UPDATE") && !s.prev.is("FOR"):
+	case t.is("DELETE"), t.is("UPDATE") && !s.prev.is("FOR"), t.isOneOf("INSERT", "REPLACE") && s.peek().kind != openParen:
+		s.stmt.query = false
 		s.add(ordinary)
-	case t.is("INSERT"), t.is("REPLACE"):
-		if s.peek().kind != openParen {
-			s.add(ordinary)
-		}
 	}
 }
 
@@ -84,7 +82,16 @@ func (s *scanner) observeCall() {
 	switch string(s.prev.unquoted().upper(&buf)) {
 	case "GET_LOCK", "SERVICE_GET_READ_LOCKS", "SERVICE_GET_WRITE_LOCKS",
 		"VERSION_TOKENS_LOCK_SHARED", "VERSION_TOKENS_LOCK_EXCLUSIVE":
+		s.stmt.getsLock, s.stmt.waits = true, true
 		s.add(Changes)
+	case "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "SERVICE_RELEASE_LOCKS", "VERSION_TOKENS_UNLOCK":
+		s.stmt.releasesLock = true
+		s.add(NeedsSchema)
+	case "SLEEP", "BENCHMARK":
+		s.stmt.waits = true
+	case "MASTER_POS_WAIT", "SOURCE_POS_WAIT", "MASTER_GTID_WAIT", "WAIT_FOR_EXECUTED_GTID_SET":
+		s.stmt.waits = true
+		s.add(NeedsSchema) // where it is not built in, it may be a routine
 	case "ROW_COUNT":
 		s.stmt.ifEmptyCall = readsDiagnostics
 	case "LAST_INSERT_ID", "FOUND_ROWS":

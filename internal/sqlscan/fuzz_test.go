@@ -23,6 +23,7 @@ func FuzzEffectsAgreeWithEachOther(f *testing.F) {
 			{ReadsDiagnostics, ReadsPrevious},
 			{Changes | Calls | Commits | Streams, Writes},
 			{Calls | Streams, NeedsSchema},
+			{Rebuilds, HidesKill},
 		} {
 			if e.Has(rule.given) && !e.Has(rule.then) {
 				t.Errorf("%v lacks %v", e, rule.then)

@@ -34,6 +34,13 @@ type statement struct {
 	mayBegin    bool // it may leave a new transaction open
 	mayChain    bool // it may make a later COMMIT begin one
 	changesMode bool // it may change how later statements are read
+	begins      bool // it certainly begins a transaction, or turns autocommit off
+	plain       bool // it certainly ends none
+	tidies      bool // it only removes a temporary table
+
+	selects, hasTable      bool // it is a SELECT or a DO; it has a FROM
+	getsLock, releasesLock bool
+	waits                  bool // it calls a function that a kill ends early
 
 	query       bool    // it is a read unless a keyword says otherwise
 	assignsVars bool    // it may assign any user variable that it names
@@ -43,6 +50,7 @@ type statement struct {
 
 func (s *scanner) statements() Effects {
 	var all Effects
+	var purpose purpose
 	first, modeChecked, mayChain := true, false, false
 	for s.step(); s.tok.kind != endOfText; s.step() {
 		if s.tok.kind == semicolon {
@@ -53,6 +61,7 @@ func (s *scanner) statements() Effects {
 			s.lex.ambiguous = s.lex.ambiguous || dependsOnMode(s.lex.src[s.lex.pos-len(s.tok.src):])
 		}
 		s.readStatement()
+		purpose.note(&s.stmt)
 		mayChain = mayChain || s.stmt.mayChain
 		if first {
 			all, first = s.stmt.effects, false
@@ -63,8 +72,26 @@ func (s *scanner) statements() Effects {
 	if mayChain {
 		all &^= Commits
 	}
+	if all &^= SetsUp; purpose.setsUp() {
+		all |= SetsUp
+	}
 	return s.conclude(all)
 }
+
+// A purpose is what a text's statements are there for, taken together.
+type purpose struct{ prepares, works, leavesOpen bool }
+
+func (p *purpose) note(st *statement) {
+	switch {
+	case st.effects.Has(SetsUp):
+		p.prepares = true
+	case !st.tidies:
+		p.works = true
+	}
+	p.leavesOpen = st.begins || p.leavesOpen && st.plain
+}
+
+func (p purpose) setsUp() bool { return p.prepares && !p.works || p.leavesOpen }
 
 // dependsOnMode reports whether the mode could decide where a text's quotes end.
 func dependsOnMode(sql string) bool {
@@ -80,7 +107,7 @@ func (e Effects) followedBy(next *statement) Effects {
 	if next.mayBegin {
 		e &^= Commits
 	}
-	return (e|next.effects&^readsDiagnostics)&^SetsUp | e&next.effects&SetsUp | Several
+	return e | next.effects&^readsDiagnostics | Several
 }
 
 func (s *scanner) conclude(e Effects) Effects {
@@ -107,6 +134,12 @@ func (s *scanner) readStatement() {
 	}
 	s.classify()
 	s.finish()
+	if st := &s.stmt; st.selects && st.getsLock && !st.releasesLock && !st.hasTable {
+		s.add(setsUp)
+	}
+	if s.stmt.waits && s.stmt.query { // a write that is killed says so
+		s.add(HidesKill)
+	}
 	if versioned || s.stmt.mayBegin {
 		s.stmt.effects &^= Commits
 	}

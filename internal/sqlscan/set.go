@@ -11,7 +11,9 @@ func (s *scanner) set() {
 		return
 	}
 	global := false // a scope keyword holds until the next one
+	password := false
 	for {
+		password = password || s.tok.is("PASSWORD") // which commits
 		if isScope(s.tok) {
 			global = isGlobalScope(s.tok)
 			s.skip()
@@ -21,6 +23,7 @@ func (s *scanner) set() {
 			s.advance()
 		}
 		if s.tok.ends() {
+			s.stmt.plain = s.stmt.effects.Has(SetsUp) && !s.stmt.effects.Has(SetsAutocommit) && !password
 			return
 		}
 		s.skip()
@@ -51,6 +54,7 @@ func (s *scanner) assignment(global bool) {
 	case global:
 	case name.is("AUTOCOMMIT"):
 		s.add(setsUp | SetsAutocommit)
+		s.stmt.begins = s.assignsOff()
 	case name.is("COMPLETION_TYPE"): // a later COMMIT may chain
 		s.add(setsUp)
 		s.stmt.mayChain = true
@@ -58,6 +62,14 @@ func (s *scanner) assignment(global bool) {
 		s.add(setsUp)
 		s.stmt.changesMode = s.stmt.changesMode || name.isOneOf("SQL_MODE", "CHARACTER_SET_CLIENT")
 	}
+}
+
+// assignsOff reports whether the variable just read is given a plain 0, OFF or FALSE.
+func (s *scanner) assignsOff() bool {
+	ahead := s.lex
+	ahead.next() // =
+	value, after := ahead.next(), ahead.next()
+	return (value.src == "0" || value.isOneOf("OFF", "FALSE")) && (after.ends() || after.kind == comma)
 }
 
 // statementVariables reads MariaDB's "SET STATEMENT ... FOR", whose variables

@@ -3,26 +3,29 @@ package sqlscan
 // classify judges a statement by its first words. It may stop anywhere in it.
 func (s *scanner) classify() {
 	if s.tok.kind == openParen {
-		s.stmt.query, s.stmt.depth = true, 1
+		s.stmt.query, s.stmt.plain, s.stmt.selects, s.stmt.depth = true, true, true, 1
 		return
 	}
 	var buf keywordBuffer
 	switch string(s.tok.upper(&buf)) {
-	case "SELECT":
-		s.query()
 	case "DO":
 		s.add(Writes)
-		s.query()
+		fallthrough
+	case "SELECT":
+		s.stmt.query, s.stmt.plain, s.stmt.selects = true, true, true
 	case "WITH", "VALUES":
-		s.stmt.query = true
+		s.stmt.query, s.stmt.plain = true, true
 	case "TABLE":
-		s.stmt.query = true
+		s.stmt.query, s.stmt.plain = true, true
 		s.add(NeedsSchema)
-	case "INSERT", "UPDATE", "DELETE", "REPLACE",
-		"CACHE", "CHANGE", "CHECKSUM", "DEALLOCATE", "INSTALL", "KILL", "PURGE",
+	case "INSERT", "UPDATE", "DELETE", "REPLACE":
+		s.stmt.plain = true
+		s.add(ordinary)
+	case "CACHE", "CHANGE", "CHECKSUM", "DEALLOCATE", "INSTALL", "KILL", "PURGE",
 		"RESET", "RESIGNAL", "SIGNAL", "STOP", "UNINSTALL", "UNLOCK":
 		s.add(ordinary)
 	case "SAVEPOINT", "RELEASE":
+		s.stmt.plain = true
 		s.add(Writes)
 	case "SHOW":
 		s.show()
@@ -72,29 +75,6 @@ func (s *scanner) classify() {
 			s.compound()
 		}
 		s.giveUp()
-	}
-}
-
-// query reads the start of a SELECT or a DO, which sets up the session if it
-// is nothing but calls of GET_LOCK.
-func (s *scanner) query() {
-	s.stmt.query = true
-	for {
-		s.advance()
-		if !s.accept("GET_LOCK") || s.tok.kind != openParen {
-			return
-		}
-		s.passParens()
-		s.accept("AS")
-		if k := s.tok.kind; k == word || k == quotedName || k == text {
-			s.advance()
-		}
-		if s.tok.kind != comma {
-			break
-		}
-	}
-	if s.tok.ends() {
-		s.add(setsUp)
 	}
 }
 
@@ -150,7 +130,7 @@ func (s *scanner) xa() {
 
 func (s *scanner) beginTransaction() {
 	s.add(setsUp)
-	s.stmt.mayBegin = true
+	s.stmt.mayBegin, s.stmt.begins = true, true
 }
 
 // endTransaction reads a COMMIT or a ROLLBACK.
@@ -159,6 +139,7 @@ func (s *scanner) endTransaction() {
 	s.advance()
 	s.accept("WORK")
 	if s.tok.is("TO") {
+		s.stmt.plain = true
 		return
 	}
 	for ; !s.tok.ends(); s.advance() {
@@ -172,17 +153,20 @@ func (s *scanner) endTransaction() {
 }
 
 func (s *scanner) lock() {
-	s.add(unknown)
+	s.add(unknown | setsUp)
 	s.advance()
 	if s.tok.isOneOf("TABLE", "TABLES") {
-		s.add(setsUp | Commits)
+		s.add(Commits)
 	}
 }
 
 func (s *scanner) flush() {
 	s.add(ordinary | Commits)
 	for ; !s.tok.ends(); s.advance() {
-		if s.tok.isOneOf("LOCK", "EXPORT") {
+		switch {
+		case s.tok.is("LOCK") && s.prev.is("READ"), s.tok.is("EXPORT") && s.prev.is("FOR"):
+			s.add(setsUp)
+		case s.tok.isOneOf("LOCK", "EXPORT"):
 			s.add(Changes)
 		}
 	}
@@ -190,14 +174,27 @@ func (s *scanner) flush() {
 
 // maintenance tells ANALYZE TABLE and its kin from MariaDB's ANALYZE SELECT.
 func (s *scanner) maintenance() {
+	verb := s.tok
 	s.add(ordinary)
 	s.advance()
 	if s.tok.isOneOf("LOCAL", "NO_WRITE_TO_BINLOG") {
 		s.advance()
 	}
 	if s.tok.isOneOf("TABLE", "TABLES") {
-		s.add(Commits)
+		s.add(Commits | upkeep(verb))
 	}
+}
+
+// upkeep gives the effects of a word before TABLE or PARTITION. These statements
+// report their failures as rows.
+func upkeep(verb token) Effects {
+	switch {
+	case verb.isOneOf("OPTIMIZE", "REPAIR"):
+		return HidesKill | Rebuilds
+	case verb.isOneOf("ANALYZE", "CHECK"):
+		return HidesKill
+	}
+	return 0
 }
 
 // compound reads a block that runs at once. The server undoes little of what

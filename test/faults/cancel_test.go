@@ -191,6 +191,77 @@ func TestAKilledQueryNeverPassesOffItsResultAsWhole(t *testing.T) {
 	})
 }
 
+func TestAnExecThatAKillEndsEarlyWithoutAnErrorIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	bestOf(t, func() (miss error) {
+		s := newScene(t, caelus.Settings{})
+		holder := harness.Must(s.Server.Admin.Conn(t.Context()))(t)
+		defer holder.Close()
+		harness.Must(holder.ExecContext(t.Context(), "DO GET_LOCK(?, 0)", s.User))(t)
+		for _, query := range []string{"DO SLEEP(100)", "SELECT SLEEP(100)", "DO GET_LOCK('" + s.User + "', 100)"} {
+			ctx, cancel := s.cancellable()
+			result := start(t, func() error { return s.exec(ctx, query) })
+			s.awaitRunning(query, 1)
+			cancel()
+			err := result()
+			wantCause(t, err, context.Canceled)
+			miss = errors.Join(miss, certain(err))
+			s.wantHealthy() // and is not told of a lost lock
+		}
+		return miss
+	})
+}
+
+func TestACancelledProcedureThatHandlesItsKillHasAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, caelus.Settings{})
+	harness.Check(t, s.exec(s.ctx, "CREATE PROCEDURE p() BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN END; UPDATE t SET v = 1 WHERE id = 1; END"))
+	s.lock(1)
+	ctx, cancel := s.cancellable()
+	result := start(t, func() error { return s.exec(ctx, "CALL p()") })
+	s.awaitRunning("UPDATE", 1)
+	cancel()
+	wantUnknown(t, result(), context.Canceled)
+	s.wantHealthy()
+}
+
+// A kill in the middle of these leaves a MyISAM table corrupt.
+func TestOptimizeAndRepairAreNeverKilled(t *testing.T) {
+	eachAPI(t, func(t *testing.T, on func(*scene) api) {
+		for _, query := range []string{"OPTIMIZE TABLE t", "REPAIR TABLE t"} {
+			s := newScene(t, caelus.Settings{})
+			unlock := s.lock(1)
+			ctx, cancel := s.cancellable()
+			result := start(t, func() error { return on(s).exec(ctx, query) })
+			s.awaitRunning(query, 1)
+			cancel()
+			wantUnknown(t, result(), context.Canceled)
+			unlock()
+			s.wantHealthy()
+			s.wantSent("KILL", 0)
+		}
+	})
+}
+
+func TestKillsWorkUnderColumnsWithAlias(t *testing.T) {
+	t.Parallel()
+	bestOf(t, func() error {
+		s := newScene(t, caelus.Settings{}, "columnsWithAlias=true")
+		s.lock(1)
+		s.wantHealthy()
+		err := s.exec(caelus.WithQueryTimeout(s.ctx, 100*time.Millisecond), bump, 1)
+		wantCause(t, err, context.DeadlineExceeded)
+		return certain(err)
+	})
+}
+
+func TestAServerWhoseRunIsUnknownIsLogged(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, caelus.Settings{}, "sql_select_limit=0")
+	harness.Check(t, s.exec(s.ctx, bump, 1))
+	wantText(t, s.log.String(), "cannot be killed")
+}
+
 func TestAWriteThatFinishedBeforeTheKillReportsSuccess(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
 		bestOf(t, func() error {

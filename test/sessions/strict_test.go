@@ -14,6 +14,7 @@ var (
 	setUps = []string{
 		"SET foreign_key_checks=0", "SET @a=1", "SET NAMES latin1", "SET TRANSACTION READ ONLY", "USE information_schema", "BEGIN",
 		"START TRANSACTION", "LOCK TABLES t WRITE", "SELECT GET_LOCK(DATABASE(), 10)", "CREATE TEMPORARY TABLE t (id INT)",
+		"SELECT IFNULL(GET_LOCK(DATABASE(), 10), 0)",
 	}
 	readsOfThePrevious = []string{
 		"SELECT LAST_INSERT_ID()", "SELECT FOUND_ROWS()", "SELECT ROW_COUNT()", "SHOW WARNINGS", "SELECT @@last_insert_id",
@@ -80,6 +81,18 @@ func TestEveryKindOfCallLearnsOfALostSetUp(t *testing.T) {
 		}
 		f.wantCommitted(0, 1, 0)
 	}
+}
+
+func TestATextThatLeavesItsTransactionOpenFailsTheCommitAfterIt(t *testing.T) {
+	f := open(t, 1, "multiStatements=true")
+	const write = "; UPDATE t SET v=v+1 WHERE id=1"
+	for _, begin := range []string{"START TRANSACTION", "SET autocommit=0"} {
+		f.run(f.dbs[0], begin+write)
+		f.wantAdvice(f.try(f.dbs[0], "COMMIT"), begin)
+		f.run(f.dbs[0], begin+write+"; COMMIT")
+		f.run(f.dbs[0], bump, 2)
+	}
+	f.wantCommitted(0, 1, 2)
 }
 
 func TestOtherChangesCostOnlyTheConnection(t *testing.T) {
