@@ -163,6 +163,14 @@ func (l Lease) Release() {
 	}
 }
 
+// Discard is Release for a borrower who wants the connection closed.
+func (l Lease) Discard() {
+	if l, err := l.current(); err == nil {
+		l.conn.changed = true
+		l.conn.finish(l.ticket)
+	}
+}
+
 // finish leaves the connection as the next borrower may find it, or retires it.
 func (c *conn) finish(ticket pool.Ticket) {
 	c.abandonRows(ErrReleased)

@@ -111,6 +111,16 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	return c.query(ctx, &server.Statement{SQL: query, Named: args})
 }
 
+// Exec and Query are for Conn.Raw, through which the driver's README reads
+// AllRowsAffected.
+func (c *conn) Exec(query string, args []driver.Value) (driver.Result, error) {
+	return c.ExecContext(context.Background(), query, numbered(args))
+}
+
+func (c *conn) Query(query string, args []driver.Value) (driver.Rows, error) {
+	return c.QueryContext(context.Background(), query, numbered(args))
+}
+
 // CheckNamedValue accepts everything: the driver's checker belongs to a real
 // connection, and is applied once there is one.
 func (c *conn) CheckNamedValue(*driver.NamedValue) error { return nil }
@@ -176,7 +186,10 @@ func (c *conn) Close() error {
 		return nil
 	}
 	c.closed = true
-	if c.IsValid(); c.lostSetUp != nil {
+	// database/sql skips IsValid only when Conn.Raw has called the connection bad.
+	c.lease.Discard()
+	c.lease = server.Lease{}
+	if c.lostSetUp != nil {
 		err := c.lostSetUp
 		c.connector.orphaned.Store(&err)
 	}

@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"testing"
 
 	"github.com/caelus/caelus"
@@ -173,4 +174,14 @@ func TestCallOnAConnectionWithOpenRowsIsRefusedAndHarmsNothing(t *testing.T) {
 	harness.WantError(t, err, caelus.ErrBusy)
 	harness.Check(t, tx.Commit())
 	f.wantCommitted(0, 1, 1)
+}
+
+func TestAConnectionThatRawCallsBadIsClosed(t *testing.T) {
+	f := open(t, 1)
+	f.define(0, "CREATE PROCEDURE unseen() SET @tenant='acme'")
+	conn := f.conn(0)
+	f.run(conn, "CALL unseen()")
+	f.want(conn, "acme", "SELECT @tenant")
+	harness.WantError(t, conn.Raw(func(any) error { return driver.ErrBadConn }), driver.ErrBadConn)
+	f.want(f.dbs[0], "", "SELECT @tenant")
 }

@@ -113,7 +113,7 @@ func TestNoneOfTheDriversMethodsIsHidden(t *testing.T) {
 		return types
 	}
 	// database/sql uses these only when their successors, which are there, are not.
-	superseded := map[string]bool{"0 Exec": true, "0 Query": true, "1 ColumnConverter": true, "1 CheckNamedValue": true}
+	superseded := map[string]bool{"1 ColumnConverter": true, "1 CheckNamedValue": true}
 	ours := layers("caelus")
 	for i, stock := range layers("mysql") {
 		for j := range stock.NumMethod() {
@@ -123,6 +123,21 @@ func TestNoneOfTheDriversMethodsIsHidden(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestRawGivesEachStatementsRowsAffected(t *testing.T) {
+	type execer interface {
+		Exec(string, []driver.Value) (driver.Result, error)
+	}
+	conn := h.Must(h.DropIns(t, dbtest.New(t, 1), "multiStatements=true")[0].Conn(t.Context()))(t)
+	defer conn.Close()
+	h.Check(t, conn.Raw(func(raw any) error {
+		result := h.Must(raw.(execer).Exec("UPDATE t SET v=1 WHERE id<=2; UPDATE t SET v=2 WHERE id<=3", nil))(t)
+		if got := fmt.Sprint(result.(mysql.Result).AllRowsAffected()); got != "[2 3]" {
+			t.Errorf("got %s; want [2 3]", got)
+		}
+		return nil
+	}))
 }
 
 func TestTLSSocketsAndDialersWork(t *testing.T) {
