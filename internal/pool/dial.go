@@ -40,11 +40,11 @@ func (o *outage) postponeRetry(now time.Duration) {
 	o.retryAt = now + o.backoff/2 + rand.N(o.backoff/2)
 }
 
-// Probe dials in the background if nothing is open and the backoff allows it.
+// Probe dials in the background if the cap and the backoff allow it.
 func (p *Pool[T]) Probe() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.Open() == 0 && !p.closed {
+	if !p.closed {
 		p.dialUpTo(1, p.now())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -74,8 +75,10 @@ func TestAHostThatHangsFailsFastOnceThatIsKnown(t *testing.T) {
 		r.wantFailure(t.Context(), context.DeadlineExceeded, 0)
 
 		// The dial that the last call began still hangs, and must not be waited for.
+		synctest.Wait()
 		r.failDials(nil)
 		time.Sleep(100 * time.Millisecond)
+		r.wantOpen(0)
 		r.Probe()
 		r.wantOpen(1)
 	})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -49,7 +50,7 @@ func (s *Server) acquire(ctx context.Context, schema *Schema, need Need) (*conn,
 	}
 	slot, ticket := s.pool.TryAcquire(want)
 	if slot == nil {
-		return s.wait(ctx, schema, want)
+		return s.waitUngated(ctx, schema, want)
 	}
 	slot.Value.lendTo(schema)
 	return slot.Value, ticket, nil
@@ -61,11 +62,26 @@ func (c *conn) lendTo(schema *Schema) {
 	}
 }
 
+func gated(plan *config.HostPlan, schema *Schema) bool {
+	return plan.MaxConnsPerSchema > 0 && schema.Name != ""
+}
+
+// waitUngated is wait for a caller who has passed no gate. If an update sets
+// max_conns_per_schema meanwhile, a stuck schema's backlog must not get around it.
+func (s *Server) waitUngated(ctx context.Context, schema *Schema, want pool.Want) (*conn, pool.Ticket, error) {
+	c, ticket, err := s.wait(ctx, schema, want)
+	if err != nil || !gated(s.plan(), schema) {
+		return c, ticket, err
+	}
+	s.pool.Release(c.slot, ticket)
+	return s.acquireCarefully(ctx, schema, want)
+}
+
 // acquireCarefully adds what max_conns_per_schema and leak_threshold ask for.
 func (s *Server) acquireCarefully(ctx context.Context, schema *Schema, want pool.Want) (c *conn, ticket pool.Ticket, err error) {
 	plan := s.plan()
 	var g *gate
-	if plan.MaxConnsPerSchema > 0 && schema.Name != "" {
+	if gated(plan, schema) {
 		if g = s.gates.tryEnter(schema.Name, plan.MaxConnsPerSchema); g == nil {
 			if plan.AcquireTimeout > 0 { // one timeout covers both waits
 				var cancel context.CancelFunc
@@ -78,14 +94,20 @@ func (s *Server) acquireCarefully(ctx context.Context, schema *Schema, want pool
 		}
 	}
 	slot, ticket := s.pool.TryAcquire(want)
-	if slot != nil {
+	switch {
+	case slot != nil:
 		c = slot.Value
 		c.lendTo(schema)
-	} else if c, ticket, err = s.wait(ctx, schema, want); err != nil {
+	case g == nil:
+		c, ticket, err = s.waitUngated(ctx, schema, want)
+	default:
+		c, ticket, err = s.wait(ctx, schema, want)
+	}
+	if err != nil {
 		s.leave(g)
 		return nil, 0, err
 	}
-	c.used, c.gate = true, g
+	c.used, c.gate = true, cmp.Or(g, c.gate)
 	if plan.LeakThreshold > 0 {
 		c.watch.noteBorrower()
 	}
@@ -98,7 +120,12 @@ func (s *Server) wait(ctx context.Context, schema *Schema, want pool.Want) (c *c
 			slog.Int("max_conns", plan.MaxConns))
 	}
 	began := s.host.fleet.traceStart()
-	slot, ticket, err := s.pool.Wait(ctx, want)
+	var slot *pool.Conn[*conn]
+	if s.replica != nil {
+		slot, ticket, err = s.waitOrMoveOn(ctx, want)
+	} else {
+		slot, ticket, err = s.pool.Wait(ctx, want)
+	}
 	if err != nil {
 		err = s.explainWait(ctx, schema, err, "")
 	} else {

@@ -65,12 +65,15 @@ func (s *Server) dial(ctx context.Context, slot *pool.Conn[*conn]) (*conn, error
 	if s.replica != nil {
 		options.ReadOnly = true
 		c.session, err = s.host.connect(ctx, s.replica.addr, options)
-		s.replica.unreachable.Store(err != nil)
+		s.replica.dialed(err)
 	} else {
 		c.session, err = s.host.connectPrimary(ctx, options)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !c.session.Run.Known() {
+		s.warnOnce(&s.logged.unknownRun, "SHOW GLOBAL STATUS gave no Uptime, so cancelled statements cannot be killed and may run on")
 	}
 	// A third leaves room for a late housekeeper and a slow heartbeat.
 	slot.SetMaxSilence(c.session.WaitTimeout / 3)

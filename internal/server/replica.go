@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/session"
 )
 
 // replicaPatience is how long a call waits to connect before it moves on.
@@ -19,7 +20,9 @@ const replicaPatience = time.Second
 // replica is the health of a replica server.
 type replica struct {
 	addr        string
-	unreachable atomic.Bool
+	unreachable atomic.Bool   // the last dial failed, or kept a call waiting
+	full        atomic.Bool   // it failed for too many connections
+	reached     atomic.Uint64 // dials that succeeded
 	lag         atomic.Pointer[lagReading]
 	measuring   atomic.Bool
 	measured    chan struct{} // closed after the first reading
@@ -27,6 +30,14 @@ type replica struct {
 }
 
 func newReplica(addr string) *replica { return &replica{addr: addr, measured: make(chan struct{})} }
+
+func (r *replica) dialed(err error) {
+	if err == nil {
+		r.reached.Add(1)
+	}
+	r.full.Store(session.Full(err))
+	r.unreachable.Store(err != nil)
+}
 
 var (
 	errNotMeasured = errors.New("its lag has not been measured yet")
@@ -46,7 +57,7 @@ func (s *Server) unfit() error {
 		return lag.err
 	case limit > 0 && lag.behind > limit:
 		return fmt.Errorf("it is %v behind, past max_replica_lag of %v", lag.behind, limit)
-	case s.replica.unreachable.Load() && s.pool.Open() == 0:
+	case s.replica.unreachable.Load() && !s.saturated() && s.pool.Load() >= s.pool.Open(): // a call would need a dial
 		return errUnreachable
 	}
 	return nil
@@ -85,7 +96,7 @@ func (h *Host) acquireReplica(ctx context.Context, schema *Schema, need Need) (*
 		if s == nil {
 			break
 		}
-		c, ticket, err := s.acquireOrMoveOn(ctx, schema, need)
+		c, ticket, err := s.acquire(ctx, schema, need)
 		if err == nil || ctx.Err() != nil || errors.Is(err, ErrAcquireTimeout) && s.pool.Open() > 0 {
 			return c, ticket, err
 		}
@@ -103,22 +114,33 @@ func (h *Host) acquireReplica(ctx context.Context, schema *Schema, need Need) (*
 	return nil, 0, errors.Join(append([]error{err}, failures...)...)
 }
 
-// acquireOrMoveOn leaves a call time for another server if this one does not answer.
-func (s *Server) acquireOrMoveOn(ctx context.Context, schema *Schema, need Need) (*conn, pool.Ticket, error) {
-	if s.pool.Open() > 0 {
-		return s.acquire(ctx, schema, need)
+// waitOrMoveOn leaves a call time for another server if this one answers no dial.
+// Its open connections prove nothing: their borrowers may be waiting in silence too.
+func (s *Server) waitOrMoveOn(ctx context.Context, want pool.Want) (*pool.Conn[*conn], pool.Ticket, error) {
+	if s.saturated() {
+		return s.pool.Wait(ctx, want)
 	}
+	reached := s.replica.reached.Load()
 	brief, cancel := withPatience(ctx)
 	defer cancel()
-	c, ticket, err := s.acquire(brief, schema, need)
+	slot, ticket, err := s.pool.Wait(brief, want)
+	timedOut := errors.Is(err, pool.ErrTimeout)
 	switch {
-	case err == nil, ctx.Err() != nil, brief.Err() == nil:
-		return c, ticket, err
-	case s.pool.Open() > 0: // it answers, and is only busy
-		return s.acquire(ctx, schema, need)
+	case err == nil, ctx.Err() != nil, brief.Err() == nil && !timedOut:
+		return slot, ticket, err
+	case !s.saturated() && s.replica.reached.Load() == reached:
+		s.replica.unreachable.Store(true)
+		return nil, 0, &pool.DialError{Err: errUnreachable}
+	case timedOut:
+		return nil, 0, err
 	}
-	s.replica.unreachable.Store(true)
-	return nil, 0, fmt.Errorf("%w (%s): %w", ErrUnavailable, s.where(schema), errUnreachable)
+	return s.pool.Wait(ctx, want) // it answers, and is only busy
+}
+
+// saturated reports whether a replica has all the connections that it can get.
+func (s *Server) saturated() bool {
+	open := s.pool.Open()
+	return open >= s.plan().MaxConns || open > 0 && s.replica.full.Load()
 }
 
 func withPatience(ctx context.Context) (context.Context, context.CancelFunc) {

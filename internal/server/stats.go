@@ -72,7 +72,7 @@ func (s *Server) Stats() Stats {
 	s.gates.waits.AddTo(&stats.Waits)
 	if s.replica != nil {
 		stats.Problem = s.unfit()
-		if lag := s.replica.lag.Load(); lag != nil {
+		if lag := s.replica.lag.Load(); lag != nil && s.plan().MaxReplicaLag > 0 {
 			stats.Lag = lag.behind
 		}
 	}

@@ -89,6 +89,47 @@ func TestACallMovesOnFromAReplicaThatItCannotReach(t *testing.T) {
 	reads("other")
 }
 
+func TestABorrowedConnectionDoesNotKeepALostReplicaInUse(t *testing.T) {
+	for name, setLost := range map[string]func(*testdb.Relay, bool){
+		"refusing": (*testdb.Relay).Refuse,
+		"silent": func(relay *testdb.Relay, lost bool) {
+			if lost {
+				relay.Stall()
+			} else {
+				relay.Resume()
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, cfg, relays := replicaRig(t)
+			cfg.Hosts[0].Replicas = cfg.Hosts[0].Replicas[:1]
+			pool, db := h.Pool(t, cfg)
+			defer h.Must(h.Must(pool.Shard(0))(t).Acquire(onReplica(t.Context())))(t).Release()
+
+			setLost(relays[0], true)
+			for range 5 {
+				h.Want(onReplica(h.Within(t, 4*time.Second)), t, db, r.Schemas[0], h.ReadWho, 1)
+			}
+			if s := pool.Stats().Servers[1]; s.Problem == "" || s.Waits > 2 { // the first borrower's, and one more
+				t.Errorf("calls go on waiting for it: %+v", s)
+			}
+			setLost(relays[0], false)
+			dbtest.Eventually(t, "the replica is back", func() bool { return who(t, db) == "other" })
+		})
+	}
+}
+
+func TestACallWaitsForAReplicaThatIsOnlyBusy(t *testing.T) {
+	_, cfg, _ := replicaRig(t)
+	cfg.Hosts[0].Replicas, cfg.MaxConns = cfg.Hosts[0].Replicas[:1], 1
+	pool, db := h.Pool(t, cfg)
+	defer h.Must(h.Must(pool.Shard(0))(t).Acquire(onReplica(t.Context())))(t).Release()
+	h.WantError(t, db.PingContext(onReplica(h.Within(t, 400*time.Millisecond))), caelus.ErrAcquireTimeout)
+	if s := pool.Stats().Servers; s[0].Dials > 0 || s[1].Problem != "" {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func who(t *testing.T, db *sql.DB) (name string) {
 	h.Check(t, db.QueryRowContext(onReplica(t.Context()), h.ReadWho, 1).Scan(&name))
 	return name
