@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/caelus/caelus/internal/server"
 )
@@ -67,24 +66,30 @@ func (p *Pool) forEach(ctx context.Context, n int, routeOf func(int) route, f fu
 		s := Shard{pool: p, route: routeOf(i)}
 		errs[i] = &ShardError{Shard: s.Index(), Schema: s.Name(), Err: err}
 	}
-	byHost := map[*server.Host][]int{}
-	for i, t := 0, p.table.Load(); i < n; i++ {
-		r := routeOf(i)
-		if at, err := t.locate(ctx, &r); err != nil {
-			fail(i, err)
-		} else {
-			byHost[at.host] = append(byHost[at.host], i)
-		}
-	}
-
 	var workers sync.WaitGroup
-	for host, jobs := range byHost {
-		var taken atomic.Int64
-		for range min(o.workers(host), len(jobs)) {
+	backlogs := map[*server.Host]*backlog{}
+	// Work starts as each place is known, since a resolver may be slow.
+	for i, t := 0, p.table.Load(); i < n; i++ {
+		if err := ctx.Err(); err != nil {
+			fail(i, err)
+			continue
+		}
+		r := routeOf(i)
+		at, err := t.locate(ctx, &r)
+		if err != nil {
+			fail(i, err)
+			continue
+		}
+		b := backlogs[at.host]
+		if b == nil {
+			b = &backlog{vacancies: o.workers(at.host)}
+			backlogs[at.host] = b
+		}
+		if b.add(i) {
 			workers.Go(func() {
-				for j := taken.Add(1) - 1; j < int64(len(jobs)); j = taken.Add(1) - 1 {
-					if err := p.visit(ctx, routeOf(jobs[j]), f); err != nil {
-						fail(jobs[j], err)
+				for job, ok := i, true; ok; job, ok = b.next() {
+					if err := p.visit(ctx, routeOf(job), f); err != nil {
+						fail(job, err)
 					}
 				}
 			})
@@ -92,6 +97,37 @@ func (p *Pool) forEach(ctx context.Context, n int, routeOf func(int) route, f fu
 	}
 	workers.Wait()
 	return errors.Join(errs...)
+}
+
+// A backlog holds the jobs for one host that its workers have not reached.
+type backlog struct {
+	mu        sync.Mutex
+	jobs      []int
+	vacancies int // workers that may still start
+}
+
+// add queues a job, unless a new worker can take it, which the caller then starts.
+func (b *backlog) add(job int) (needsWorker bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.vacancies > 0 {
+		b.vacancies--
+		return true
+	}
+	b.jobs = append(b.jobs, job)
+	return false
+}
+
+// next gives a worker another job, or dismisses it.
+func (b *backlog) next() (job int, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.jobs) == 0 {
+		b.vacancies++
+		return 0, false
+	}
+	job, b.jobs = b.jobs[0], b.jobs[1:]
+	return job, true
 }
 
 func (o forEachOptions) workers(host *server.Host) int {

@@ -36,15 +36,24 @@ func (p *Pool) ping(ctx context.Context, h *server.Host) error {
 	return err
 }
 
-// pingStagger is how long one host may keep pingAny from trying the next.
+// pingStagger is how long one host may keep pingInTurn from trying the next.
 const pingStagger = 50 * time.Millisecond
 
-// pingAny succeeds if any host answers. It does not ask all at once, since a
-// health check should not keep a connection open to every host.
+// pingAny succeeds if any host answers, also while an update replaces them.
 func (p *Pool) pingAny(ctx context.Context) error {
+	for {
+		t := p.table.Load()
+		if err := pingInTurn(ctx, t.hosts); !errors.Is(err, ErrClosed) || p.table.Load() == t {
+			return err
+		}
+	}
+}
+
+// pingInTurn stops at the first answer. It does not ask all at once, since a health
+// check should not keep a connection open to every host.
+func pingInTurn(ctx context.Context, hosts []*server.Host) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	hosts := p.table.Load().hosts
 	answers := make(chan error, len(hosts))
 	var errs []error
 	for asked := 0; len(errs) < len(hosts); {

@@ -175,6 +175,25 @@ func TestForEachSchemaReportsTheUnknownAndThoseThatNeverRan(t *testing.T) {
 	}
 }
 
+func TestForEachSchemaStartsBeforeAllAreResolvedAndStopsResolvingWithItsContext(t *testing.T) {
+	cfg := h.Config(dbtest.New(t, 1), 2)
+	ctx, cancel := context.WithCancel(h.Within(t, 10*time.Second))
+	defer cancel()
+	asked := 0
+	cfg.Hosts[0].Name = "db1"
+	cfg.Resolver = func(ctx context.Context, _ string) (string, error) {
+		if asked++; asked > 1 {
+			<-ctx.Done()
+		}
+		return "db1", nil
+	}
+	pool, _ := h.Pool(t, cfg)
+	err := pool.ForEachSchema(ctx, []string{"a", "b", "c", "d"}, func(context.Context, *caelus.Shard) error { cancel(); return nil })
+	if h.WantError(t, err, context.Canceled); asked > 2 {
+		t.Errorf("the resolver was asked %d times", asked)
+	}
+}
+
 func TestAStuckSchemaLeavesItsNeighboursRoom(t *testing.T) {
 	r := dbtest.New(t, 2)
 	cfg := h.Config(r, 4)

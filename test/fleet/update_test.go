@@ -133,6 +133,49 @@ func TestUpdateResizesAndRetimesWithoutReconnecting(t *testing.T) {
 	h.Want(ctx, t, db, "ANSI_QUOTES", "SELECT @@sql_mode")
 }
 
+func TestAPerSchemaLimitSetByAnUpdateHoldsForCallersAlreadyWaiting(t *testing.T) {
+	cfg := h.Config(dbtest.New(t, 2), 2)
+	cfg.AcquireTimeout = time.Minute
+	pool, db := h.Pool(t, cfg)
+	stuck := h.Must(pool.Shard(0))(t)
+	earlier := []caelus.Conn{h.Must(stuck.Acquire(t.Context()))(t), h.Must(stuck.Acquire(t.Context()))(t)}
+	unstick := make(chan struct{})
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			conn, err := stuck.Acquire(t.Context())
+			if err != nil {
+				t.Error(err)
+			}
+			<-unstick
+			conn.Release()
+		})
+	}
+	defer callers.Wait()
+	defer close(unstick)
+	dbtest.Eventually(t, "all wait", func() bool { return pool.Stats().Servers[0].Waiting == 8 })
+
+	cfg.MaxConnsPerSchema = 1
+	h.Check(t, pool.Update(cfg))
+	for _, conn := range earlier {
+		conn.Release()
+	}
+	h.Check(t, db.PingContext(caelus.WithShard(h.Within(t, 10*time.Second), 1)))
+}
+
+func TestAPingWithNoRouteFollowsAnUpdate(t *testing.T) {
+	r := dbtest.New(t, 1)
+	cfg := h.Config(r, 1)
+	pool, db := h.Pool(t, cfg)
+	r.Relay.Stall()
+	pinged := make(chan error)
+	go func() { pinged <- db.PingContext(t.Context()) }()
+	dbtest.Eventually(t, "the ping waits", func() bool { return pool.Stats().Servers[0].Waiting == 1 })
+	cfg.Hosts[0].Addr = r.Server.Addr
+	h.Check(t, pool.Update(cfg))
+	h.Check(t, <-pinged)
+}
+
 func TestAnUpdateThatIsInvalidOrMovesKeysChangesNothing(t *testing.T) {
 	r := dbtest.New(t, 2)
 	pool, db := h.Pool(t, h.Config(r, 2))
