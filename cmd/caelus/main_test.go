@@ -57,6 +57,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"--offline":       {"check", "--ofline", absent},
 		"from 1 to":       {"check", "--instances", "0", absent},
 		"no such file":    {"check", "--json", absent},
+		"like a DSN":      {"check", "app:hunter2@tcp(db:3306)/orders"},
 		"is a directory":  {"check", t.TempDir()},
 		"--schemas":       {"init", "--user", "app", absent},
 		"backwards":       {"init", "--user", "app", "--schemas", "s{2..1}", absent},

@@ -233,6 +233,15 @@ func TestSettingsAtOddsWithTheStatementLimitAreAdvice(t *testing.T) {
 	}
 }
 
+func TestAPatternThatAdmitsNothingIsAdvice(t *testing.T) {
+	r := dbtest.New(t, 1)
+	cfg := fleetOf(r)
+	cfg.Hosts[0].Schemas = append(cfg.Hosts[0].Schemas, r.User+"_tenant_*")
+	wantFindings(t, compare(t, cfg, 0), "advice no_schemas: correct the pattern")
+	r.AddSchema(r.User + "_tenant_a")
+	wantFindings(t, compare(t, cfg, 0))
+}
+
 func TestAHeartbeatThatFailsIsAdvice(t *testing.T) {
 	r := dbtest.New(t, 1)
 	wantFindings(t, compare(t, fleetOf(r, "pool_heartbeat=SELECT+1"), 0))

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -138,8 +140,16 @@ func (d *decoder) setting(s *Settings, p pair, otherKeys []string) (err error) {
 		return p.wrong(fmt.Errorf("%s %w", shown(followAlias(p.value).Value), err))
 	}
 	s.PasswordFile = d.anchored(s.PasswordFile)
+	if raw := followAlias(p.value).Value; p.key == "password_file" && oneVariable.MatchString(raw) && !filepath.IsAbs(text) {
+		// It may well be the password, which a dial's error would print as a path.
+		if _, err := os.Stat(s.PasswordFile); err != nil {
+			return p.wrong(fmt.Errorf("%s names no file; give an absolute path, or if it is the password itself, write it in dsn", raw))
+		}
+	}
 	return nil
 }
+
+var oneVariable = regexp.MustCompile(`^\$\{\w+\}$`)
 
 func unknownKey(key string, otherKeys []string) error {
 	switch strings.ToLower(key) {
@@ -149,6 +159,10 @@ func unknownKey(key string, otherKeys []string) error {
 		if slices.Contains(otherKeys, "addr") {
 			return errors.New("unknown key; write addr: host:port")
 		}
+	case "database", "databases", "db", "dbs":
+		if slices.Contains(otherKeys, "schemas") {
+			return errors.New("unknown key; did you mean schemas?")
+		}
 	}
 	if strings.ContainsFunc(key, func(r rune) bool { return r == '\u00a0' || r == '\uFEFF' || r == '\u200b' }) {
 		return errors.New("this key has a non-breaking space or another invisible character in or before it; type the line again with plain spaces")
@@ -156,7 +170,11 @@ func unknownKey(key string, otherKeys []string) error {
 	if keyShown(key) == "" {
 		return errors.New("unknown key; put a space after a key's colon, and quote a value that holds a comma, or a colon and a space")
 	}
-	return fmt.Errorf("unknown key; did you mean %s?", nearest(key, slices.Concat(otherKeys, settingNames(""))))
+	guess := nearest(key, slices.Concat(otherKeys, settingNames("")))
+	if isDriverParam(key) {
+		return fmt.Errorf("unknown key; did you mean %s? The driver's own %s goes in dsn, after its question mark", guess, key)
+	}
+	return fmt.Errorf("unknown key; did you mean %s?", guess)
 }
 
 // anchored makes a relative path start at the file's directory.

@@ -68,6 +68,7 @@ func TestAutocommitOffIsRefusedInAnySpelling(t *testing.T) {
 
 func TestABadDSNGetsItsCauseAndKeepsItsPassword(t *testing.T) {
 	for dsn, want := range map[string]string{
+		"app@tcp(db)/s?Password=PW":                           "write the account first",
 		"app:PW@tcp(db)/s?pool_max_con=8":                     "did you mean pool_max_conns?",
 		"app:PW@tcp(db)/s?poolMaxIdle=8":                      "did you mean pool_max_idle?",
 		"app:PW@tcp(db)/s?pool_max_conns":                     "whole number",

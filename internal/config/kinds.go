@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 // The errors in this file complete a sentence that starts with the value. The
@@ -156,10 +158,14 @@ var oneWord = regexp.MustCompile(`^\s*[\w.]*\s*$`)
 
 func (heartbeat) parse(text string) (string, error) { return text, nil }
 func (heartbeat) valid(text string) bool {
-	return strings.EqualFold(text, ping) || !oneWord.MatchString(text)
+	// It runs outside any lease, so what it left would reach the next borrower.
+	leavesState := sqlscan.Scan(text, 0).Has(sqlscan.Changes | sqlscan.Calls | sqlscan.Streams)
+	return strings.EqualFold(text, ping) || !oneWord.MatchString(text) && !leavesState
 }
 func (heartbeat) format(text string) string { return text }
-func (heartbeat) accepts() string           { return "ping, or a statement such as SELECT 1" }
+func (heartbeat) accepts() string {
+	return "ping, or a statement that leaves its session as it was, such as SELECT 1"
+}
 
 type filePath struct{}
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -57,6 +58,9 @@ func (h *HostPlan) Driver(ctx context.Context, addr string) (*mysql.Config, erro
 
 func readAtMost(path string, limit int64, limitText string) ([]byte, error) {
 	file, err := os.Open(path)
+	if unopened := (*fs.PathError)(nil); errors.As(err, &unopened) && mayBeDSN(path) {
+		unopened.Path = "the path (not shown, as it looks like a DSN)"
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -57,13 +57,18 @@ func (o owner) wrongEntry(key string, entry int, err error) error {
 // what may be a DSN in the wrong place.
 func shown(text string) string {
 	const most = 80
-	if colon := strings.IndexByte(text, ':'); colon >= 0 && strings.Contains(text[colon:], "@") {
+	if mayBeDSN(text) {
 		return "the value (not shown, as it may hold a password)"
 	}
 	if len(text) > most {
 		text = strings.ToValidUTF8(text[:most], "") + "..."
 	}
 	return strconv.Quote(text)
+}
+
+func mayBeDSN(text string) bool {
+	_, afterColon, _ := strings.Cut(text, ":")
+	return strings.Contains(afterColon, "@")
 }
 
 // nearest returns the known name that a misspelt one most likely means.
@@ -74,7 +79,7 @@ func nearest(name string, known []string) string {
 		distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate))
 		// People lengthen and shorten names: address for addr, timeout for query_timeout.
 		if len(name) > 2 && (strings.Contains(candidate, name) || strings.HasPrefix(name, candidate)) {
-			distance = (distance + 1) / 2
+			distance = (distance + 2) / 3
 		}
 		if best == "" || distance < least {
 			best, least = candidate, distance

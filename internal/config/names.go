@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -188,6 +189,30 @@ func appendPadded(text []byte, number int64, width int) []byte {
 		text = append(text, '0')
 	}
 	return append(text, digits...)
+}
+
+// Unmatched returns what the entries ask for and schemas lacks: names, and whole
+// entries if they are patterns that admit nothing. The entries must be valid.
+func Unmatched(entries, schemas []string) (absent []string) {
+	present := make(map[string]bool, len(schemas))
+	for _, schema := range schemas {
+		present[schema] = true
+	}
+	for _, text := range entries {
+		e, _ := parseEntry(text)
+		if e.star >= 0 {
+			if admits, err := Matcher([]string{text}); err == nil && !slices.ContainsFunc(schemas, admits) {
+				absent = append(absent, text)
+			}
+			continue
+		}
+		for n := range e.names() {
+			if !present[n.text] {
+				absent = append(absent, n.text)
+			}
+		}
+	}
+	return absent
 }
 
 // Matcher returns a test for the schemas that the given entries name or admit,

@@ -248,6 +248,8 @@ func (p *Plan) placeShard(n name) (Place, error) {
 		return p.placeShardOn(n.text[:n.slash], schema)
 	}
 	switch host, rival := p.claimants(schema); {
+	case host < 0 && len(p.Shards) == 0 && bareNumber.MatchString(schema):
+		return Place{}, fmt.Errorf("no host places a schema named %s; shards is not a count, but a list of schemas, such as orders_{0..7}", shown(schema))
 	case host < 0:
 		return Place{}, fmt.Errorf("no host places %s, shard %d; add it to a host's schemas", shown(schema), len(p.Shards))
 	case rival >= 0:

@@ -68,6 +68,9 @@ func (p dsnParts) parseParams() (*source, error) {
 			if err := src.setParam(key, value); err != nil {
 				return nil, err
 			}
+		case hasValue && slices.Contains([]string{"password", "passwd", "pwd"}, strings.ToLower(key)):
+			// The driver would send it in a SET, which the server quotes in its error.
+			return nil, fmt.Errorf("the driver has no parameter %s; write the account first, as in user:password@", key)
 		case key == "strict" && hasValue:
 			return nil, errors.New("the driver no longer has the parameter strict; remove it, or set sql_mode")
 		default:
@@ -80,6 +83,16 @@ func (p dsnParts) parseParams() (*source, error) {
 	}
 	cfg.User, cfg.Passwd, cfg.Net = p.user, p.password, p.network
 	return src, src.adopt(cfg)
+}
+
+// isDriverParam reports whether the driver reads a parameter itself, and does not
+// pass it on as a variable.
+func isDriverParam(key string) bool {
+	if key == "strict" { // on which the driver panics
+		return false
+	}
+	cfg, err := parseQuery(url.QueryEscape(key) + "=1")
+	return err != nil || len(cfg.Params) == 0
 }
 
 // refusedParam names the parameter that the driver refused.

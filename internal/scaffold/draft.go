@@ -3,7 +3,6 @@ package scaffold
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -69,7 +68,7 @@ func (d *Draft) group(servers []*check.Server, schemasOn func(*check.Server) []s
 }
 
 // number orders every host's schemas into one list of shards.
-func (d *Draft) number() error {
+func (d *Draft) number(asked []string) error {
 	owners := map[string][]string{}
 	var names []string
 	for _, h := range d.hosts {
@@ -84,7 +83,8 @@ func (d *Draft) number() error {
 		return errors.New("more than 1,000,000 schemas match; narrow --schemas, or write the file by hand with patterns")
 	}
 	slices.SortFunc(names, numericOrder)
-	d.warnOfGaps(names)
+	d.warnOfAbsent(asked, names)
+	d.warnOfMisfits(names)
 
 	var plain []string
 	for _, schema := range names {
@@ -111,26 +111,6 @@ func entries(schemas []string) []string {
 		all = append(all, entry)
 	}
 	return all
-}
-
-var lastNumber = regexp.MustCompile(`([0-9]+)[^0-9]*$`)
-
-// warnOfGaps notices a forgotten host, which would renumber every later shard.
-func (d *Draft) warnOfGaps(names []string) {
-	if len(names) < 2 {
-		return
-	}
-	for i, schema := range names {
-		match := lastNumber.FindStringSubmatch(schema)
-		if match == nil {
-			return
-		}
-		if n, err := strconv.Atoi(match[1]); err != nil || n != i {
-			d.warn("The schemas' numbers do not run from 0 without a gap: %q is number %d in their order. "+
-				"If a host is missing, add it now: changing shards later moves keys.", schema, i)
-			return
-		}
-	}
 }
 
 const (

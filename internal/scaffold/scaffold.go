@@ -91,7 +91,7 @@ func (s *Survey) Draft(ctx context.Context, visited func()) (*Draft, error) {
 	if err := d.group(servers, s.schemasOn); err != nil {
 		return nil, err
 	}
-	if err := d.number(); err != nil {
+	if err := d.number(s.request.Schemas); err != nil {
 		return nil, err
 	}
 	return d, d.fit(s.plan.Hosts[0].ClientPrepare)

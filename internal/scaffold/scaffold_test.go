@@ -76,6 +76,25 @@ func TestShardsAreInNumericOrder(t *testing.T) {
 	}
 }
 
+func TestAShardCountThatLooksWrongIsPointedOut(t *testing.T) {
+	r := dbtest.New(t, 3)
+	request := requestFor(t, r, r.Server.Addr)
+	wantWarning := func(want string, schemas ...string) {
+		t.Helper()
+		request.Schemas = schemas
+		if _, draft := written(t, request); len(draft.Warnings) != 1 || !strings.Contains(draft.Text(), want) {
+			t.Errorf("want one warning, with %s, in\n%s", want, draft.Text())
+		}
+	}
+	wantWarning(r.User+`_3" and 4 more`, r.User+"_{0..7}")
+	wantWarning(`"absent_*"`, r.User+"_*", "absent_*")
+	for _, stray := range []string{"_archive", "_3_old"} {
+		r.AddSchema(r.User + stray)
+		wantWarning(stray+`" is not named like`, r.User+"_*")
+		r.Exec("DROP SCHEMA " + r.User + stray)
+	}
+}
+
 func TestNumericOrder(t *testing.T) {
 	want := []string{"9", "a", "a01", "a1", "a1b2", "a1b10", "a2", "a10", "a99999999999999999999998", "a99999999999999999999999", "a_", "b"}
 	for i, a := range want {
