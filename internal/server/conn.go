@@ -64,6 +64,7 @@ func (s *Server) dial(ctx context.Context, slot *pool.Conn[*conn]) (*conn, error
 	var err error
 	if s.replica != nil {
 		options.ReadOnly = true
+		s.replica.dialing()
 		c.session, err = s.host.connect(ctx, s.replica.addr, options)
 		s.replica.dialed(err)
 	} else {

@@ -19,25 +19,44 @@ const replicaPatience = time.Second
 
 // replica is the health of a replica server.
 type replica struct {
-	addr        string
-	unreachable atomic.Bool   // the last dial failed, or kept a call waiting
-	full        atomic.Bool   // it failed for too many connections
-	reached     atomic.Uint64 // dials that succeeded
-	lag         atomic.Pointer[lagReading]
-	measuring   atomic.Bool
-	measured    chan struct{} // closed after the first reading
-	first       sync.Once
+	addr      string
+	askedAt   atomic.Pointer[time.Time] // when the first dial began since one last ended
+	failed    atomic.Bool               // the last dial did
+	full      atomic.Bool               // ... for too many connections
+	reached   atomic.Uint64             // dials that succeeded
+	lag       atomic.Pointer[lagReading]
+	measuring atomic.Bool
+	measured  chan struct{} // closed after the first reading
+	first     sync.Once
 }
 
 func newReplica(addr string) *replica { return &replica{addr: addr, measured: make(chan struct{})} }
+
+func (r *replica) dialing() {
+	now := time.Now()
+	r.askedAt.CompareAndSwap(nil, &now)
+}
 
 func (r *replica) dialed(err error) {
 	if err == nil {
 		r.reached.Add(1)
 	}
 	r.full.Store(session.Full(err))
-	r.unreachable.Store(err != nil)
+	r.failed.Store(err != nil)
+	r.askedAt.Store(nil)
 }
+
+// silence is how long dials have gone unanswered.
+func (r *replica) silence() time.Duration {
+	if askedAt := r.askedAt.Load(); askedAt != nil {
+		return time.Since(*askedAt)
+	}
+	return 0
+}
+
+// unreachable goes by the dials alone, so that one call's short deadline condemns
+// the replica for no other.
+func (r *replica) unreachable() bool { return r.failed.Load() || r.silence() >= replicaPatience }
 
 var (
 	errNotMeasured = errors.New("its lag has not been measured yet")
@@ -57,7 +76,7 @@ func (s *Server) unfit() error {
 		return lag.err
 	case limit > 0 && lag.behind > limit:
 		return fmt.Errorf("it is %v behind, past max_replica_lag of %v", lag.behind, limit)
-	case s.replica.unreachable.Load() && !s.saturated() && s.pool.Load() >= s.pool.Open(): // a call would need a dial
+	case s.replica.unreachable() && !s.saturated() && s.pool.Load() >= s.pool.Open(): // a call would need a dial
 		return errUnreachable
 	}
 	return nil
@@ -120,21 +139,29 @@ func (s *Server) waitOrMoveOn(ctx context.Context, want pool.Want) (*pool.Conn[*
 	if s.saturated() {
 		return s.pool.Wait(ctx, want)
 	}
-	reached := s.replica.reached.Load()
-	brief, cancel := withPatience(ctx)
-	defer cancel()
-	slot, ticket, err := s.pool.Wait(brief, want)
-	timedOut := errors.Is(err, pool.ErrTimeout)
-	switch {
-	case err == nil, ctx.Err() != nil, brief.Err() == nil && !timedOut:
-		return slot, ticket, err
-	case !s.saturated() && s.replica.reached.Load() == reached:
-		s.replica.unreachable.Store(true)
+	r := s.replica
+	if r.unreachable() { // found while this call waited at its schema's gate
 		return nil, 0, &pool.DialError{Err: errUnreachable}
-	case timedOut:
-		return nil, 0, err
 	}
-	return s.pool.Wait(ctx, want) // it answers, and is only busy
+	reached := r.reached.Load()
+	silent := func() bool { return r.reached.Load() == reached && !s.saturated() }
+	patience := replicaPatience - r.silence()
+	if s.pool.Open() == 0 || s.plan().ReplicaFallback || len(s.plan().Replicas) > 1 { // or else its own are the best hope
+		patience = withinHalf(ctx, patience)
+	}
+
+	waiting, leave := context.WithCancel(ctx)
+	defer leave()
+	defer time.AfterFunc(patience, func() {
+		if silent() {
+			leave()
+		}
+	}).Stop()
+	slot, ticket, err := s.pool.Wait(waiting, want)
+	if ctx.Err() == nil && (errors.Is(err, context.Canceled) || errors.Is(err, pool.ErrTimeout) && silent()) {
+		err = &pool.DialError{Err: errUnreachable}
+	}
+	return slot, ticket, err
 }
 
 // saturated reports whether a replica has all the connections that it can get.
@@ -143,12 +170,12 @@ func (s *Server) saturated() bool {
 	return open >= s.plan().MaxConns || open > 0 && s.replica.full.Load()
 }
 
-func withPatience(ctx context.Context) (context.Context, context.CancelFunc) {
-	patience := replicaPatience
+// withinHalf shortens a wait to half of the time that a call has left.
+func withinHalf(ctx context.Context, wait time.Duration) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/2)
+		return min(wait, time.Until(deadline)/2)
 	}
-	return context.WithTimeout(ctx, patience)
+	return wait
 }
 
 // awaitFirstReadings keeps the calls just after Open from finding no replica.
@@ -157,7 +184,7 @@ func (h *Host) awaitFirstReadings(ctx context.Context) {
 	if len(unmeasured) == 0 {
 		return
 	}
-	ctx, cancel := withPatience(ctx)
+	ctx, cancel := context.WithTimeout(ctx, withinHalf(ctx, replicaPatience))
 	defer cancel()
 	for _, s := range unmeasured {
 		select {

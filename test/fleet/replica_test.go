@@ -110,13 +110,35 @@ func TestABorrowedConnectionDoesNotKeepALostReplicaInUse(t *testing.T) {
 			for range 5 {
 				h.Want(onReplica(h.Within(t, 4*time.Second)), t, db, r.Schemas[0], h.ReadWho, 1)
 			}
-			if s := pool.Stats().Servers[1]; s.Problem == "" || s.Waits > 2 { // the first borrower's, and one more
+			if s := pool.Stats().Servers[1]; s.Problem == "" || s.Waits > 3 { // the first borrower's, and those of the first second
 				t.Errorf("calls go on waiting for it: %+v", s)
 			}
 			setLost(relays[0], false)
 			dbtest.Eventually(t, "the replica is back", func() bool { return who(t, db) == "other" })
 		})
 	}
+}
+
+func TestCallersAtASchemasLimitLeaveASilentReplicaTogether(t *testing.T) {
+	r, cfg, relays := replicaRig(t)
+	cfg.Hosts[0].Replicas, cfg.MaxConnsPerSchema = cfg.Hosts[0].Replicas[:1], 1
+	_, db := h.Pool(t, cfg)
+	relays[0].Stall()
+	h.Parallel(20, func(int) { h.Want(onReplica(h.Within(t, 8*time.Second)), t, db, r.Schemas[0], h.ReadWho, 1) })
+}
+
+func TestOneShortDeadlineDoesNotTakeAReplicaOutOfUse(t *testing.T) {
+	r, cfg, _ := replicaRig(t)
+	cfg.Hosts[0].Replicas, cfg.ReplicaFallback = cfg.Hosts[0].Replicas[:1], caelus.Off
+	cfg.Credentials = func(context.Context, string) (string, string, error) {
+		time.Sleep(100 * time.Millisecond)
+		return r.User, r.Password, nil
+	}
+	_, db := h.Pool(t, cfg)
+	if err := db.PingContext(onReplica(h.Within(t, 20*time.Millisecond))); err == nil {
+		t.Error("a call was quicker than its dial")
+	}
+	h.Want(onReplica(t.Context()), t, db, "other", h.ReadWho, 1)
 }
 
 func TestACallWaitsForAReplicaThatIsOnlyBusy(t *testing.T) {
