@@ -22,33 +22,33 @@ func (c *conn) settle(a *attempt, err error, end ending) error {
 	if a.effects.Has(sqlscan.Changes) {
 		c.session.DropHeld() // it may mean something else now
 	}
-	doubtful := end.killed && a.effects.Has(sqlscan.HidesKill|sqlscan.Calls)
-	if a.effects.Has(sqlscan.SetsUp) && !c.tx.open && !doubtful {
+	if a.effects.Has(sqlscan.SetsUp) && !c.tx.open && !a.doubtful(end) {
 		c.setUp = a.sql
 	}
 	if a.effects.Has(sqlscan.Commits) && c.tx.open {
 		c.tx.ended = true
 		// What followed the DDL in the same text must be committed by now.
 		if a.effects.Has(sqlscan.Several) && c.lost == nil {
-			err = c.commitRest()
+			return c.commitRest()
 		}
 	}
-	if err == nil && doubtful {
-		return c.settleDoubt(a, end.cause)
-	}
-	return err
+	return nil
 }
 
-// settleDoubt reports a statement that got a kill and then answered OK, which in
-// its case does not show that it ran to its end.
-func (c *conn) settleDoubt(a *attempt, cause error) error {
-	switch {
-	case a.effects.Has(sqlscan.Calls | sqlscan.Several):
-		return unknownOutcome(cause)
-	case !a.effects.Has(sqlscan.NeedsSchema): // it can have written nothing
-		return cause
+// doubtful reports whether an OK fails to show that the statement ran to its end.
+func (a *attempt) doubtful(end ending) bool {
+	return end.killed && a.effects.Has(sqlscan.HidesKill|sqlscan.Calls)
+}
+
+// settleExec takes the OK of a statement whose rows are not wanted.
+func (c *conn) settleExec(a *attempt, end ending) error {
+	switch err := c.settle(a, nil, end); {
+	case err != nil || !a.doubtful(end):
+		return err
+	case !a.effects.Has(sqlscan.NeedsSchema | sqlscan.Several): // it can have written nothing
+		return end.cause
 	}
-	return c.settleCutShort(a, cause)
+	return c.settleCancelledWrite(a, end.cause)
 }
 
 func (c *conn) settleFailure(a *attempt, err error, end ending) error {
@@ -84,13 +84,17 @@ func (c *conn) settleFailure(a *attempt, err error, end ending) error {
 // settleCutShort reports a query that ran to its end, but whose caller has given
 // up on its rows. If it was a write, that must not pass for one that never ran.
 func (c *conn) settleCutShort(a *attempt, cause error) error {
-	switch {
-	case !a.effects.Has(sqlscan.Writes):
+	if !a.effects.Has(sqlscan.Writes) {
 		return cause
-	case c.mayCommit(a):
+	}
+	return c.settleCancelledWrite(a, cause)
+}
+
+func (c *conn) settleCancelledWrite(a *attempt, cause error) error {
+	if c.mayCommit(a) {
 		return unknownOutcome(cause)
 	}
-	c.tx.aborted = c.refuse(ErrTxAborted, "a write in it ran, but its call was cancelled")
+	c.tx.aborted = c.refuse(ErrTxAborted, "a write in it may have run, but its call was cancelled")
 	return cause
 }
 

@@ -149,7 +149,7 @@ func (c *conn) attempt(ctx context.Context, st *Statement, x *call) error {
 	if x.query {
 		return nil
 	}
-	return c.settle(&x.attempt, nil, c.watch.end())
+	return c.settleExec(&x.attempt, c.watch.end())
 }
 
 // lookUp finds the statement among those prepared, which also spares scanning it.

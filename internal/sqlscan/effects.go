@@ -17,7 +17,7 @@ const (
 	// implies Writes.
 	Changes Effects = 1 << iota
 	// SetsUp means that the text is certainly of no use without later calls in
-	// its session: it only prepares that, or it leaves a transaction open. It
+	// its session: it only prepares that, or it leaves its work uncommitted. It
 	// implies Changes.
 	SetsUp
 	// SwitchesSchema means that the text has a USE, or may run one. It implies

@@ -16,7 +16,9 @@ func (s *scanner) observe() {
 		st.depth++
 		s.observeCall()
 	case closeParen:
-		st.depth--
+		if st.depth--; st.depth < st.lockDepth {
+			st.lockDepth = 0
+		}
 		if s.prev.kind == openParen {
 			s.add(st.ifEmptyCall)
 		}
@@ -82,11 +84,8 @@ func (s *scanner) observeCall() {
 	switch string(s.prev.unquoted().upper(&buf)) {
 	case "GET_LOCK", "SERVICE_GET_READ_LOCKS", "SERVICE_GET_WRITE_LOCKS",
 		"VERSION_TOKENS_LOCK_SHARED", "VERSION_TOKENS_LOCK_EXCLUSIVE":
-		s.stmt.getsLock, s.stmt.waits = true, true
+		s.stmt.getsLock, s.stmt.waits, s.stmt.lockDepth = true, true, s.stmt.depth
 		s.add(Changes)
-	case "RELEASE_LOCK", "RELEASE_ALL_LOCKS", "SERVICE_RELEASE_LOCKS", "VERSION_TOKENS_UNLOCK":
-		s.stmt.releasesLock = true
-		s.add(NeedsSchema)
 	case "SLEEP", "BENCHMARK":
 		s.stmt.waits = true
 	case "MASTER_POS_WAIT", "SOURCE_POS_WAIT", "MASTER_GTID_WAIT", "WAIT_FOR_EXECUTED_GTID_SET":
@@ -107,6 +106,7 @@ func (s *scanner) observeCall() {
 			s.add(NeedsSchema)
 		}
 	default:
+		s.stmt.callsMore = s.stmt.callsMore || s.stmt.lockDepth == 0
 		s.add(NeedsSchema)
 	}
 }

@@ -38,9 +38,13 @@ type statement struct {
 	plain       bool // it certainly ends none
 	tidies      bool // it only removes a temporary table
 
-	selects, hasTable      bool // it is a SELECT or a DO; it has a FROM
-	getsLock, releasesLock bool
-	waits                  bool // it calls a function that a kill ends early
+	selects   bool // it is a SELECT or a DO
+	isDo      bool
+	hasTable  bool
+	waits     bool // it calls a function that a kill ends early
+	getsLock  bool
+	lockDepth int  // that of GET_LOCK's arguments, while they are read
+	callsMore bool // outside them, it calls what may write or release a lock
 
 	query       bool    // it is a read unless a keyword says otherwise
 	assignsVars bool    // it may assign any user variable that it names
@@ -77,21 +81,6 @@ func (s *scanner) statements() Effects {
 	}
 	return s.conclude(all)
 }
-
-// A purpose is what a text's statements are there for, taken together.
-type purpose struct{ prepares, works, leavesOpen bool }
-
-func (p *purpose) note(st *statement) {
-	switch {
-	case st.effects.Has(SetsUp):
-		p.prepares = true
-	case !st.tidies:
-		p.works = true
-	}
-	p.leavesOpen = st.begins || p.leavesOpen && st.plain
-}
-
-func (p purpose) setsUp() bool { return p.prepares && !p.works || p.leavesOpen }
 
 // dependsOnMode reports whether the mode could decide where a text's quotes end.
 func dependsOnMode(sql string) bool {
@@ -134,10 +123,10 @@ func (s *scanner) readStatement() {
 	}
 	s.classify()
 	s.finish()
-	if st := &s.stmt; st.selects && st.getsLock && !st.releasesLock && !st.hasTable {
+	if s.stmt.onlyLocks() {
 		s.add(setsUp)
 	}
-	if s.stmt.waits && s.stmt.query { // a write that is killed says so
+	if s.stmt.hidesKill() {
 		s.add(HidesKill)
 	}
 	if versioned || s.stmt.mayBegin {

@@ -9,6 +9,7 @@ func (s *scanner) classify() {
 	var buf keywordBuffer
 	switch string(s.tok.upper(&buf)) {
 	case "DO":
+		s.stmt.isDo = true
 		s.add(Writes)
 		fallthrough
 	case "SELECT":
@@ -79,6 +80,7 @@ func (s *scanner) classify() {
 }
 
 func (s *scanner) show() {
+	s.stmt.plain = true
 	s.advance()
 	if s.tok.is("COUNT") {
 		for !s.tok.ends() && s.prev.kind != closeParen {

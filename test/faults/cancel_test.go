@@ -212,6 +212,20 @@ func TestAnExecThatAKillEndsEarlyWithoutAnErrorIsNoSuccess(t *testing.T) {
 	})
 }
 
+func TestACancelledExecOfAFunctionThatWritesIsReportedTruly(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, caelus.Settings{})
+	harness.Check(t, s.exec(s.ctx, "CREATE FUNCTION f(n INT) RETURNS INT DETERMINISTIC BEGIN UPDATE t SET v = 1 WHERE id = n; RETURN 1; END"))
+	for id, query := range map[int]string{1: "DO f(1)", 2: "SELECT f(2), SLEEP(100)"} {
+		unlock := s.lock(1)
+		err := s.exec(caelus.WithQueryTimeout(s.ctx, 300*time.Millisecond), query)
+		unlock()
+		if wantCause(t, err, context.DeadlineExceeded); certain(err) == nil {
+			s.wantValue(id, 0)
+		}
+	}
+}
+
 func TestACancelledProcedureThatHandlesItsKillHasAnUnknownOutcome(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, caelus.Settings{})

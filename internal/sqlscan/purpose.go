@@ -1,0 +1,35 @@
+package sqlscan
+
+// A purpose is what a text's statements are there for, taken together.
+type purpose struct {
+	prepares, works bool
+	open            bool // the text has begun a transaction, and certainly not ended it
+	pending         bool // ... and has worked in it
+}
+
+func (p *purpose) note(st *statement) {
+	prepares := st.effects.Has(SetsUp)
+	switch {
+	case prepares:
+		p.prepares = true
+	case st.tidies: // it makes room for a set-up after it, and may undo one before
+		p.prepares = false
+	default:
+		p.works = true
+	}
+	goesOn := p.open && st.plain
+	p.open, p.pending = st.begins || goesOn, goesOn && (p.pending || !prepares)
+}
+
+func (p purpose) setsUp() bool { return p.prepares && !p.works || p.pending }
+
+// onlyLocks reports whether a statement that has been read is there for its GET_LOCK.
+func (st *statement) onlyLocks() bool {
+	return st.selects && st.getsLock && !st.callsMore && !st.hasTable
+}
+
+// hidesKill reports whether a statement that has been read may answer a kill with OK.
+// A write does not. MariaDB's DO drops any error of a function or a subquery.
+func (st *statement) hidesKill() bool {
+	return st.waits && st.query || st.isDo && st.effects.Has(NeedsSchema)
+}
