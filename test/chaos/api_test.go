@@ -54,11 +54,17 @@ func (h handle) begin(ctx context.Context) (transaction, error) {
 	if err != nil {
 		return transaction{}, err
 	}
-	exec := func(ctx context.Context, query string, args ...any) error {
-		if stmt := h.kept[query]; stmt != nil {
-			return errorOf(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
+	exec := func(callCtx context.Context, query string, args ...any) error {
+		stmt := h.kept[query]
+		if stmt == nil {
+			return errorOf(tx.ExecContext(callCtx, query, args...))
 		}
-		return errorOf(tx.ExecContext(ctx, query, args...))
+		_, err := tx.StmtContext(callCtx, stmt).ExecContext(callCtx, args...)
+		// database/sql closes a cancelled transaction's statements, and has no sentinel for that.
+		if err != nil && ctx.Err() != nil && err.Error() == "sql: statement is closed" {
+			return sql.ErrTxDone
+		}
+		return err
 	}
 	return transaction{exec, tx.Commit, func() { _ = tx.Rollback() }}, nil
 }
