@@ -11,6 +11,7 @@ import (
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/internal/testdb"
+	"github.com/caelus/caelus/internal/testdb/dbtest"
 )
 
 // A racer has the relay cancel each of its writes just as that goes to the server.
@@ -60,7 +61,9 @@ func (r *racer) race(inTx bool) {
 func TestInTenThousandRacesNoKillReachesAnotherStatementAndEachCallerIsToldTheTruth(t *testing.T) {
 	t.Parallel()
 	const racers, each = 4, 2500
-	s := newScene(t, caelus.Settings{MaxConns: racers - 1, AcquireTimeout: caelus.Off})
+	// A kill that meets the end of a SLEEP can stall MariaDB for 2 s, so no other test shares this server.
+	rig := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1)
+	s := newSceneOn(t, rig, caelus.Settings{MaxConns: racers - 1, AcquireTimeout: caelus.Off})
 	byWrite := map[string]*racer{}
 	for row := 1; row <= racers; row++ {
 		write := fmt.Sprint("UPDATE t SET v = v + 1 + 0 * SLEEP(?) WHERE id = ", row)
