@@ -106,6 +106,13 @@ func (r *review) schemas() {
 	}
 }
 
+func (r *review) patterns(schemaCount int) {
+	if !r.server.Replica && len(r.host.Patterns) > 0 && schemaCount == len(r.host.Schemas) {
+		r.add(Advice, "no_schemas", "the host's patterns admit no schema that the account can see",
+			"if there should be some by now, correct the pattern or the grants")
+	}
+}
+
 // schemaList names the first few schemas, and counts the rest.
 func schemaList(schemas []string) string {
 	const most = 10
@@ -202,7 +209,7 @@ func (r *review) lag() {
 	}
 }
 
-func (r *review) run(d demand) []Finding {
+func (r *review) run(d demand, schemaCount int) []Finding {
 	if r.server.Err != nil {
 		r.findings = append(r.findings, Failure(r.server))
 	} else {
@@ -213,6 +220,7 @@ func (r *review) run(d demand) []Finding {
 		r.statements()
 		r.heartbeat()
 		r.lag()
+		r.patterns(schemaCount)
 	}
 	for i := range r.findings {
 		r.findings[i].Host, r.findings[i].Addr = r.host.Name, r.server.Addr

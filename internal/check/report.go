@@ -119,11 +119,7 @@ func Compare(plan *config.Plan, servers []*Server, instances int) *Report {
 	for i, s := range servers {
 		host := plan.Hosts[s.Host]
 		all[i].rollout = instances > 0
-		r.Findings = append(r.Findings, (&review{server: s, host: host, instances: max(instances, 1)}).run(all[i])...)
-		if s.Err == nil && !s.Replica && len(host.Patterns) > 0 && schemas[i] == len(host.Schemas) {
-			r.Findings = append(r.Findings, Finding{Severity: Advice, Code: "no_schemas", Host: host.Name, Addr: s.Addr,
-				Problem: "the host's patterns admit no schema that the account can see", Fix: "if there should be some by now, correct the pattern or the grants"})
-		}
+		r.Findings = append(r.Findings, (&review{server: s, host: host, instances: max(instances, 1)}).run(all[i], schemas[i])...)
 		r.Servers = append(r.Servers, summarize(host, s, schemas[i]))
 	}
 	if instances > 0 {
