@@ -43,23 +43,23 @@ func numberingOf(schema string) (numbering, string) {
 // host leaves. Names that are mostly unnumbered are tenants, whose order says nothing.
 func (d *Draft) warnOfMisfits(names []string) {
 	counts := map[numbering]int{}
+	forms, digits := make([]numbering, len(names)), make([]string, len(names))
 	var usual numbering
-	for _, schema := range names {
-		form, _ := numberingOf(schema)
-		if counts[form]++; counts[form] > counts[usual] {
-			usual = form
+	for i, schema := range names {
+		forms[i], digits[i] = numberingOf(schema)
+		if counts[forms[i]]++; counts[forms[i]] > counts[usual] {
+			usual = forms[i]
 		}
 	}
 	if len(names) < 2 || !usual.numbered {
 		return
 	}
-	if i := slices.IndexFunc(names, func(schema string) bool { form, _ := numberingOf(schema); return form != usual }); i >= 0 {
+	if i := slices.IndexFunc(forms, func(form numbering) bool { return form != usual }); i >= 0 {
 		d.warn("%q is not named like the other schemas, but counts as a shard. If it is none, narrow --schemas now: %s", names[i], correctNow)
 		return
 	}
 	for i, schema := range names {
-		_, digits := numberingOf(schema)
-		if n, err := strconv.Atoi(digits); err != nil || n != i {
+		if n, err := strconv.Atoi(digits[i]); err != nil || n != i {
 			d.warn("The schemas' numbers do not run from 0 without a gap: %q is number %d in their order. "+
 				"If a host is missing, add it now: %s", schema, i, correctNow)
 			return
