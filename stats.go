@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/membership"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/server"
 )
@@ -27,6 +28,23 @@ type Stats struct {
 	Schemas []SchemaStats
 	// Paused names the schemas that [Shard.Pause] holds, sorted.
 	Paused []string
+	// Member is nil unless the pool belongs to a member of package caelusetcd.
+	Member *MemberStats
+}
+
+// MemberStats is the state of a process that shares its configuration and its budget through etcd.
+type MemberStats struct {
+	Name    string // as the list of members shows it
+	Version int64  // of the configuration in use
+
+	// RejectedVersion is a newer version that could not be applied, or else zero.
+	RejectedVersion int64
+	RejectedReason  string
+
+	// Linked reports whether etcd answers. Without it, the member keeps its last configuration and shares.
+	Linked        bool
+	LinkChangedAt time.Time // when the link last came up or went down
+	LinkProblem   string    // why it is down
 }
 
 // SchemaStats is what one schema asks of one server at a moment.
@@ -66,6 +84,9 @@ type ServerStats struct {
 	ReplicaLag time.Duration
 
 	MaxConns, MinConns, MaxIdle int // as configured
+	// Share is this member's part of TotalConns, the budget of all members together.
+	// Both are zero without total_conns.
+	Share, TotalConns int
 
 	Open     int // Idle plus Borrowed
 	Idle     int
@@ -134,7 +155,19 @@ func (p *Pool) Stats() Stats {
 	}
 	stats := statsOf(servers)
 	stats.Paused = p.routes.Paused()
+	if report, ok := membership.Of(p); ok {
+		stats.addMember(report)
+	}
 	return stats
+}
+
+func (s *Stats) addMember(report membership.Report) {
+	member := MemberStats(report.State)
+	s.Member = &member
+	for i := range s.Servers {
+		share := report.Shares[s.Servers[i].Addr]
+		s.Servers[i].Share, s.Servers[i].TotalConns = share.Conns, share.Total
+	}
 }
 
 func statsOf(servers []*fleet.Member) (stats Stats) {
