@@ -3,18 +3,18 @@ package caelus
 import (
 	"context"
 
-	"github.com/caelus/caelus/internal/lease"
+	"github.com/caelus/caelus/internal/catalog"
 )
 
 // Create makes the schema, empty, on the host where the configuration places it. If it
 // exists, the error is the server's 1007. It also works while the schema is paused.
-func (s *Shard) Create(ctx context.Context) error { return lease.CreateSchema(ctx, s.target) }
+func (s *Shard) Create(ctx context.Context) error { return catalog.Create(ctx, s.target) }
 
 // Schemas returns the sorted names of the schemas that exist on the host where the
 // configuration places them. It asks every primary. If one cannot answer, the error
 // names it and there is no list.
 func (p *Pool) Schemas(ctx context.Context) ([]string, error) {
-	return lease.ListSchemas(ctx, p.routes.Table())
+	return catalog.List(ctx, p.routes.Table())
 }
 
 // Pause holds the schema's new calls until resume is called, and returns when its calls

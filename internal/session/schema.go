@@ -24,6 +24,10 @@ func NewSchema(name string) Schema {
 	return Schema{name, maphash.String(seed, name) | 1}
 }
 
+// Catalog is the schema in which others are created, listed and dropped. Every account can
+// use it, whereas asking for no schema would cost a dial.
+var Catalog = NewSchema("information_schema")
+
 // unknownSchema has no legal name, and is not "no schema" either.
 var unknownSchema = NewSchema("\x00")
 

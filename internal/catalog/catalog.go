@@ -1,4 +1,5 @@
-package lease
+// Package catalog creates, lists and drops the schemas of a fleet.
+package catalog
 
 import (
 	"context"
@@ -12,24 +13,22 @@ import (
 	"unicode/utf8"
 
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
 )
 
-// catalog is a schema that every account can use. Asking for no schema would cost a dial.
-var catalog = session.NewSchema("information_schema")
-
-func takeCatalog(ctx context.Context, h *fleet.Host) (Lease, error) {
-	return Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, catalog), session.PingIntent())
+func borrow(ctx context.Context, h *fleet.Host) (lease.Lease, error) {
+	return lease.Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, session.Catalog), session.PingIntent())
 }
 
-// CreateSchema makes a target's schema on the primary of its host.
-func CreateSchema(ctx context.Context, target *route.Target) error {
+// Create makes a target's schema on the primary of its host.
+func Create(ctx context.Context, target *route.Target) error {
 	at, err := target.Place(ctx)
 	if err != nil {
 		return err
 	}
-	l, err := takeCatalog(ctx, at.Host)
+	l, err := borrow(ctx, at.Host)
 	if err != nil {
 		return err
 	}
@@ -44,8 +43,8 @@ func CreateSchema(ctx context.Context, target *route.Target) error {
 	return err
 }
 
-// ListSchemas returns the schemas that exist where the table places them, sorted.
-func ListSchemas(ctx context.Context, t *route.Table) ([]string, error) {
+// List returns the schemas that exist where the table places them, sorted.
+func List(ctx context.Context, t *route.Table) ([]string, error) {
 	found, errs := make([][]string, len(t.Hosts)), make([]error, len(t.Hosts))
 	var lists sync.WaitGroup
 	for i, h := range t.Hosts {
@@ -69,12 +68,13 @@ func ListSchemas(ctx context.Context, t *route.Table) ([]string, error) {
 }
 
 func schemasOn(ctx context.Context, h *fleet.Host) (names []string, err error) {
-	l, err := takeCatalog(ctx, h)
+	l, err := borrow(ctx, h)
 	if err != nil {
 		return nil, err
 	}
 	defer l.Release()
-	rows, err := l.Query(ctx, &session.Statement{SQL: l.loan.Session().Traits().ListSchemas()})
+	loan, _ := l.Loan()
+	rows, err := l.Query(ctx, &session.Statement{SQL: loan.Session().Traits().ListSchemas()})
 	if err != nil {
 		return nil, err
 	}
