@@ -236,7 +236,7 @@ func (p *Pool[T]) admit(c *Slot[T], epoch uint64, now time.Duration) {
 	case epoch != p.epoch:
 		p.doom(c, p.counts.lastRecycle)
 	case len(conns) > p.limits.Load().MaxConns:
-		p.doom(c, Reconfigured)
+		p.doom(c, Surplus)
 	}
 	p.place(c, 0, now).wake()
 }

@@ -27,6 +27,8 @@ var (
 // Limits are a pool's settings. A zero duration means none.
 type Limits struct {
 	MaxConns, MinConns, MaxIdle int
+	// Elastic makes MaxConns a starting point, which a ceiling replaces.
+	Elastic bool
 	// PerSchema returns the most connections that a schema may borrow, or zero for
 	// any number. It is nil if no schema has a limit.
 	PerSchema func(schema string) int
@@ -75,6 +77,7 @@ type Pool[T any] struct {
 
 	mu       sync.Mutex // guards the fields below, and every move to reserved, doomed or retired
 	queue    queue[T]
+	capacity capacity
 	dials    []*attempt // in progress, oldest first
 	closing  int
 	epoch    uint64 // raised by Recycle, to discard the dials that began before it
@@ -98,24 +101,9 @@ func New[T any](limits Limits, hooks Hooks[T]) *Pool[T] {
 	p.life, p.end = context.WithCancel(context.Background())
 	p.queue.tenants = map[string]*tenant[T]{}
 	p.conns.Store(new([]*Slot[T]))
-	p.storeLimits(limits)
+	p.capacity = capacity{configured: limits, ceiling: NoCeiling}
+	p.applyCapacity(Reconfigured)
 	return p
-}
-
-// SetLimits changes the settings. Borrowed connections above a lower cap are
-// retired as they come back.
-func (p *Pool[T]) SetLimits(limits Limits) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.storeLimits(limits)
-	p.applySchemaLimits()
-	p.shrinkTo(limits.MaxConns)
-	p.settle(p.now())
-}
-
-func (p *Pool[T]) storeLimits(limits Limits) {
-	p.limits.Store(&limits)
-	p.trims.Store(limits.MaxIdle < limits.MaxConns)
 }
 
 // Open returns the number of connections that are idle, borrowed or reserved.

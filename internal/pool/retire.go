@@ -23,6 +23,7 @@ const (
 	Reconfigured               // the settings changed
 	Sick                       // its server runs no statement
 	Paused                     // a pause stopped its lease
+	Surplus                    // the server, or a shared budget, needed its place
 	NumReasons
 )
 
@@ -30,6 +31,7 @@ var reasonNames = [NumReasons]string{
 	Closed: "closed", Dead: "dead", Broken: "broken", Changed: "session_changed", Unstoppable: "cancelled",
 	IdleTimeout: "idle_timeout", MaxIdle: "max_idle", MaxLifetime: "max_lifetime",
 	HasSchema: "has_schema", Demoted: "demoted", Reconfigured: "reconfigured", Sick: "sick", Paused: "paused",
+	Surplus: "surplus",
 }
 
 func (r Reason) String() string { return reasonNames[r] }
@@ -149,12 +151,12 @@ func (p *Pool[T]) retireSomeIdle(n int, why Reason) int {
 	return n
 }
 
-func (p *Pool[T]) shrinkTo(most int) {
-	p.retireSomeIdle(p.Open()-most, Reconfigured)
+func (p *Pool[T]) shrinkTo(most int, why Reason) {
+	p.retireSomeIdle(p.Open()-most, why)
 	for _, c := range p.list() {
 		if c.load()&doomed == 0 {
 			if most--; most < 0 {
-				p.doom(c, Reconfigured)
+				p.doom(c, why)
 			}
 		}
 	}

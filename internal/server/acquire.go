@@ -59,6 +59,9 @@ func (s *Server) wait(ctx context.Context, schema *session.Schema, request pool.
 		s.warnOnce(&s.warned.defaultCap, "a call had to wait because max_conns is at its default; set it to fit the server",
 			slog.Int("max_conns", plan.MaxConns))
 	}
+	if governor := s.options.Signals.Governor; governor != nil && s.pool.Open() >= s.pool.Cap() {
+		governor.Starved(s)
+	}
 	began := s.TraceStart()
 	slot, ticket, err := s.waitInPool(ctx, request)
 	if err != nil {

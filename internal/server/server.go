@@ -71,12 +71,15 @@ func New(o Options) *Server {
 		Sent:      func(c *Conn) uint64 { return c.counts.Statements.Load() },
 		Full:      func(err error) bool { return dialect.Means(err, dialect.Full) },
 	})
+	if governor := o.Signals.Governor; governor != nil {
+		governor.Added(s)
+	}
 	return s
 }
 
 func limitsOf(p *config.HostPlan) pool.Limits {
 	limits := pool.Limits{
-		MaxConns: p.MaxConns, MinConns: p.MinConns, MaxIdle: p.MaxIdle,
+		MaxConns: p.MaxConns, MinConns: p.MinConns, MaxIdle: p.MaxIdle, Elastic: p.DefaultMaxConns,
 		AcquireTimeout: p.AcquireTimeout, DialTimeout: p.DialTimeout,
 		IdleTimeout: p.IdleTimeout, MaxLifetime: p.MaxLifetime, Keepalive: p.Keepalive,
 	}

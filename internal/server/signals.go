@@ -16,6 +16,9 @@ import (
 // Signals are where a fleet's servers send their logs and events. The zero Signals
 // use slog's default logger, and have no observer.
 type Signals struct {
+	// Governor, if any, must be set before the first server is made.
+	Governor Governor
+
 	logger    atomic.Pointer[slog.Logger]
 	observers atomic.Pointer[[]*Observer] // nil while there are none
 	mu        sync.Mutex                  // guards changes to observers
