@@ -45,11 +45,15 @@ func (s Settings) internal() config.Settings {
 		LeakThreshold:     s.LeakThreshold,
 		MaxReplicaLag:     s.MaxReplicaLag,
 		Heartbeat:         s.Heartbeat,
+		TotalConns:        s.TotalConns,
+		SchemaRole:        s.SchemaRole,
+		AdminRole:         s.AdminRole,
 		Prepare:           config.PrepareMode(s.Prepare),
 		StrictSessions:    config.Switch(s.StrictSessions),
 		ReplicaFallback:   config.Switch(s.ReplicaFallback),
 		FollowPrimary:     config.Switch(s.FollowPrimary),
 		BehindProxy:       config.Switch(s.BehindProxy),
+		AutocommitGroups:  config.Switch(s.AutocommitGroups),
 		ResetSessions:     config.ResetMode(s.ResetSessions),
 	}
 	if hook := s.OnConnect; hook != nil {
@@ -85,11 +89,15 @@ func publicSettings(s config.Settings) Settings {
 		LeakThreshold:     s.LeakThreshold,
 		MaxReplicaLag:     s.MaxReplicaLag,
 		Heartbeat:         s.Heartbeat,
+		TotalConns:        s.TotalConns,
+		SchemaRole:        s.SchemaRole,
+		AdminRole:         s.AdminRole,
 		Prepare:           PrepareMode(s.Prepare),
 		StrictSessions:    Switch(s.StrictSessions),
 		ReplicaFallback:   Switch(s.ReplicaFallback),
 		FollowPrimary:     Switch(s.FollowPrimary),
 		BehindProxy:       Switch(s.BehindProxy),
+		AutocommitGroups:  Switch(s.AutocommitGroups),
 		ResetSessions:     ResetMode(s.ResetSessions),
 	}
 }

@@ -13,7 +13,8 @@ const (
 	// else the default".
 	Off = -1
 
-	// Auto leaves [Settings.StatementCache] or [Settings.BehindProxy] to the pool.
+	// Auto leaves [Settings.MaxConns], [Settings.MaxIdle], [Settings.StatementCache]
+	// or [Settings.BehindProxy] to the pool.
 	Auto = -2
 )
 
@@ -98,15 +99,25 @@ type Settings struct {
 	OnConnect func(ctx context.Context, conn NewConn) error
 
 	// MaxConns is the most connections to one server, over all its schemas.
-	// Dials and closes in progress count. The default is 16.
+	// Dials and closes in progress count. A number is a hard cap.
+	//
+	// The default is Auto: 16, or MinConns if that is more, and more while callers
+	// are kept waiting and the server and the account have half of their
+	// connections free. The extra ones go back when they idle or the server fills.
 	MaxConns int
+
+	// TotalConns is the most connections to one server from all the processes
+	// that share a configuration through package caelusetcd. There it takes the
+	// place of Auto, and a number in MaxConns still caps each process. By default
+	// there is no such limit.
+	TotalConns int
 
 	// MinConns is the number of connections kept open to each server. The
 	// default is 0.
 	MinConns int
 
 	// MaxIdle is the most idle connections to one server: one returned beyond
-	// it is closed. The default is MaxConns; Off keeps none.
+	// it is closed. The default is Auto, which follows MaxConns; Off keeps none.
 	MaxIdle int
 
 	// MaxConnsPerSchema is the most connections that one schema may borrow at
@@ -180,4 +191,17 @@ type Settings struct {
 	// ResetSessions says after which leases a session is reset. The default is
 	// ResetChanged.
 	ResetSessions ResetMode
+
+	// AutocommitGroups runs transactions under autocommit=0, on connections that
+	// are grouped by that mode. The default is Off.
+	AutocommitGroups Switch
+
+	// SchemaRole, such as "rw_{schema}", names the only role that is active while
+	// a statement of that schema runs, so that the server keeps tenants apart. It
+	// cannot go with BehindProxy or multiStatements. The default is "none".
+	SchemaRole string
+
+	// AdminRole is the role under which schemas are created, dropped and listed
+	// when SchemaRole is set. The default is "none".
+	AdminRole string
 }

@@ -186,7 +186,7 @@ func serverStats(s *fleet.Member) ServerStats {
 	n, plan := s.Stats(), s.Plan()
 	stats := ServerStats{
 		ServerID: idOf(s.Server), ReplicaLag: n.Lag, CheckedAt: n.AnsweredAt,
-		MaxConns: plan.MaxConns, MinConns: plan.MinConns, MaxIdle: plan.MaxIdle,
+		MaxConns: plan.MaxConns, MinConns: plan.MinConns, MaxIdle: min(plan.MaxIdle, plan.MaxConns),
 		Open: n.Open, Idle: n.Open - n.Borrowed, Borrowed: n.Borrowed,
 		Dialing: n.Dialing, Closing: n.Closing, Waiting: n.Waiting, Prepared: n.Prepared,
 		LongestWait: n.LongestWait, Background: n.Background, BackgroundWaiting: n.BackgroundWaiting, Shed: n.Shed,

@@ -61,16 +61,17 @@ type Settings struct {
 	OnConnect         func(ctx context.Context, conn NewConn) error
 
 	MaxConns, MinConns, MaxIdle, MaxConnsPerSchema, StatementCache int
+	TotalConns                                                     int
 	SchemaLimits                                                   map[string]int
 
 	AcquireTimeout, QueryTimeout, IdleTimeout, MaxLifetime time.Duration
 	Keepalive, LeakThreshold, MaxReplicaLag                time.Duration
 
-	Heartbeat     string
-	Prepare       PrepareMode
-	ResetSessions ResetMode
+	Heartbeat, SchemaRole, AdminRole string
+	Prepare                          PrepareMode
+	ResetSessions                    ResetMode
 
-	StrictSessions, ReplicaFallback, FollowPrimary, BehindProxy Switch
+	StrictSessions, ReplicaFallback, FollowPrimary, BehindProxy, AutocommitGroups Switch
 }
 
 // Host is one primary server, its replicas, and the schemas that live there.

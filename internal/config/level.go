@@ -10,7 +10,10 @@ import (
 	"time"
 )
 
-const defaultDialTimeout = 10 * time.Second
+const (
+	defaultDialTimeout = 10 * time.Second
+	autoBase           = 16 // where max_conns: auto starts
+)
 
 // A level is what the fleet, or one host, says for itself.
 type level struct {
@@ -108,8 +111,11 @@ func (l level) finish(s Settings, dsn *source, fleetLimits *schemaLimits) (*Host
 	h := &HostPlan{OnConnect: s.OnConnect}
 	inherit(&h.settings, &s)
 	inherit(&h.settings, &defaults)
-	if idle := &h.settings.MaxIdle; *idle == 0 || *idle > h.settings.MaxConns {
-		*idle = h.settings.MaxConns
+	if most := h.settings.MaxConns; most != Auto && (h.settings.MaxIdle == Auto || h.settings.MaxIdle > most) {
+		h.settings.MaxIdle = most
+	}
+	if strings.EqualFold(l.all().SchemaRole, none) && l.all().AdminRole == "" {
+		h.settings.AdminRole = none // a host that opts out of the fleet's roles opts out of both
 	}
 	h.Values = valuesOf(&h.settings)
 	for _, limits := range []*schemaLimits{l.limits, fleetLimits} {
@@ -117,7 +123,6 @@ func (l level) finish(s Settings, dsn *source, fleetLimits *schemaLimits) (*Host
 			h.limits = append(h.limits, limits)
 		}
 	}
-	h.DefaultMaxConns = s.MaxConns == 0
 	h.RetryReadOnly = dsn.rejectReadOnly
 	h.DialTimeout = cmp.Or(max(dsn.driver.Timeout, 0), defaultDialTimeout)
 
@@ -128,8 +133,14 @@ func (l level) finish(s Settings, dsn *source, fleetLimits *schemaLimits) (*Host
 	case h.MinConns > h.MaxIdle:
 		return nil, l.blame(fmt.Errorf("min_conns %d is above max_idle %d; lower the one or raise the other", h.MinConns, h.MaxIdle),
 			"min_conns", "max_idle")
+	case h.TotalConns > 0 && h.MinConns > h.TotalConns:
+		return nil, l.blame(fmt.Errorf("min_conns %d is above total_conns %d; lower the one or raise the other", h.MinConns, h.TotalConns),
+			"min_conns", "total_conns")
 	case h.ClientPrepare && dsn.unsafeCharset:
 		return nil, l.blame(errUnsafeCharset, "prepare")
+	}
+	if key, err := h.checkRoles(dsn.driver); err != nil {
+		return nil, l.blame(err, key)
 	}
 	h.login = &login{source: dsn, credentials: s.Credentials}
 	if s.PasswordFile != "" {
@@ -178,6 +189,20 @@ func valuesOf(s *Settings) Values {
 		FollowPrimary:     s.FollowPrimary == On,
 		BehindProxy:       s.BehindProxy,
 		ResetSessions:     s.ResetSessions,
+		TotalConns:        zeroIfOff(s.TotalConns),
+		AutocommitGroups:  s.AutocommitGroups == On,
+	}
+	if s.MaxConns == Auto {
+		v.AutoMaxConns, v.MaxConns = true, max(autoBase, v.MinConns)
+	}
+	if s.MaxIdle == Auto {
+		v.MaxIdle = maxCount
+	}
+	if !strings.EqualFold(s.SchemaRole, none) {
+		v.SchemaRole = s.SchemaRole
+	}
+	if !strings.EqualFold(s.AdminRole, none) {
+		v.AdminRole = s.AdminRole
 	}
 	if !strings.EqualFold(s.Heartbeat, ping) {
 		v.Heartbeat = s.Heartbeat

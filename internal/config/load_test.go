@@ -191,7 +191,7 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"max_conns: 8", "max_conns: 0", 2, "max_conns", "from 1 to"},
 		{"max_conns: 8", "min_conns: -1", 2, "min_conns", "from 0 to"},
 		{"max_conns: 8", "max_conns: 8.5", 2, "max_conns", "whole number"},
-		{"max_conns: 8", "max_conns: auto", 2, "max_conns", "whole number"},
+		{"max_conns: 8", "max_conns: none", 2, "max_conns", "whole number"},
 		{"max_conns: 8", "max_conns:", 2, "max_conns", "has no value"},
 		{"max_conns: 8", "max_conns: [8]", 2, "max_conns", "single value"},
 		{"max_conns: 8", "max_conns: ${CAELUS_TEST_PASSWORD}", 2, "max_conns", "${CAELUS_TEST_PASSWORD}"},

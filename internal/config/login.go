@@ -78,6 +78,7 @@ func readAtMost(path string, limit int64, limitText string) ([]byte, error) {
 func (h *HostPlan) SameSessions(old *HostPlan) bool {
 	a, b := h.login.driver, old.login.driver
 	return h.ClientPrepare == old.ClientPrepare && h.BehindProxy == old.BehindProxy &&
+		h.SchemaRole == old.SchemaRole && h.AdminRole == old.AdminRole && h.AutocommitGroups == old.AutocommitGroups &&
 		sessionDSN(a) == sessionDSN(b) &&
 		sameTLS(a.TLS, b.TLS) &&
 		(a.DialFunc == nil) == (b.DialFunc == nil) &&

@@ -57,7 +57,16 @@ type HostPlan struct {
 // Values are a host's settings after inheritance and defaults. A zero
 // MaxConnsPerSchema or duration means none.
 type Values struct {
+	// Under AutoMaxConns, MaxConns is the base from which the pool grows: 16, or
+	// MinConns if that is more. MaxIdle may then be above it, and by default is
+	// above any size that the pool can reach.
 	MaxConns, MinConns, MaxIdle, MaxConnsPerSchema int
+	AutoMaxConns                                   bool
+
+	TotalConns int // over all processes, or 0 for none
+
+	// SchemaRole is a template: see [HostPlan.RoleFor]. Either is "" for none.
+	SchemaRole, AdminRole string
 
 	StatementCache int // Auto, 0 for off, or a number of statements
 
@@ -67,13 +76,12 @@ type Values struct {
 	DialTimeout time.Duration // the DSN's timeout; never zero
 	Heartbeat   string        // SQL, or "" for the protocol's ping
 
-	ClientPrepare, StrictSessions, ReplicaFallback, FollowPrimary bool
+	ClientPrepare, StrictSessions, ReplicaFallback, FollowPrimary, AutocommitGroups bool
 
 	BehindProxy   Switch // On, Off or Auto
 	ResetSessions ResetMode
 
-	RetryReadOnly   bool // the DSN had rejectReadOnly
-	DefaultMaxConns bool // max_conns was not set
+	RetryReadOnly bool // the DSN had rejectReadOnly
 }
 
 // Resolve validates cfg and returns its plan, which shares no mutable memory with it.

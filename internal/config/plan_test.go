@@ -40,7 +40,7 @@ func placing(t testing.TB, schemas ...[]string) *Plan {
 func TestDefaults(t *testing.T) {
 	h := oneHost(t, Settings{DSN: "app@/"}, Settings{})
 	want := Values{
-		MaxConns: 16, MaxIdle: 16, StatementCache: Auto, DefaultMaxConns: true, StrictSessions: true, ReplicaFallback: true,
+		MaxConns: 16, MaxIdle: maxCount, StatementCache: Auto, AutoMaxConns: true, StrictSessions: true, ReplicaFallback: true,
 		AcquireTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxLifetime: 30 * time.Minute,
 		Keepalive: time.Minute, DialTimeout: 10 * time.Second, BehindProxy: Auto, ResetSessions: ResetChanged,
 	}
@@ -265,4 +265,24 @@ func claimantsByRule(lists [][]string, schema string) (hosts []int) {
 		}
 	}
 	return hosts
+}
+
+func TestAutoLeavesRoomToGrow(t *testing.T) {
+	type limits struct {
+		auto           bool
+		most, mostIdle int
+	}
+	for params, want := range map[string]limits{
+		"":                    {true, 16, maxCount},
+		"pool_max_conns=auto": {true, 16, maxCount},
+		"pool_max_conns=16":   {false, 16, 16},
+		"pool_min_conns=40":   {true, 40, maxCount},
+		"pool_max_idle=40":    {true, 16, 40},
+		"pool_max_idle=0":     {true, 16, 0},
+	} {
+		h := oneHost(t, Settings{DSN: "app@/?" + params}, Settings{})
+		if got := (limits{h.AutoMaxConns, h.MaxConns, h.MaxIdle}); got != want {
+			t.Errorf("%q gave %+v, want %+v", params, got, want)
+		}
+	}
 }

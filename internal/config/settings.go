@@ -14,22 +14,21 @@ type setting struct {
 	meaning  string
 }
 
-// Two defaults are not values, so they are not parsed.
-const (
-	likeMaxConns = "max_conns"
-	noDefault    = ""
-)
+const noDefault = ""
 
 var table = []setting{
-	{"max_conns", "16",
-		bind(count{}, func(s *Settings) *int { return &s.MaxConns }),
-		"The most connections to one server, over all its schemas. Dials and closes in progress count."},
+	{"max_conns", "auto",
+		bind(count{auto: true}, func(s *Settings) *int { return &s.MaxConns }),
+		"The most connections to one server, over all its schemas. Dials and closes in progress count. `auto` is 16, and more while callers wait and the server has room."},
+	{"total_conns", "none",
+		bind(count{off: "none"}, func(s *Settings) *int { return &s.TotalConns }),
+		"Under `caelusetcd`, the most connections to one server from all members together."},
 	{"min_conns", "0",
 		bind(count{off: "0"}, func(s *Settings) *int { return &s.MinConns }),
 		"Connections kept open to each server. At most `max_conns` and `max_idle`."},
-	{"max_idle", likeMaxConns,
-		bind(count{off: "0"}, func(s *Settings) *int { return &s.MaxIdle }),
-		"A connection returned beyond this many idle ones is closed."},
+	{"max_idle", "auto",
+		bind(count{off: "0", auto: true}, func(s *Settings) *int { return &s.MaxIdle }),
+		"A connection returned beyond this many idle ones is closed. `auto` follows `max_conns`."},
 	{"max_conns_per_schema", "none",
 		bind(count{off: "none"}, func(s *Settings) *int { return &s.MaxConnsPerSchema }),
 		"The most connections that one schema may borrow at once."},
@@ -82,6 +81,15 @@ var table = []setting{
 	{"follow_primary", "false",
 		bind(toggle{}, func(s *Settings) *Switch { return &s.FollowPrimary }),
 		"When the primary turns read-only, looks for the one writable server among the host's addresses."},
+	{"autocommit_groups", "false",
+		bind(toggle{}, func(s *Settings) *Switch { return &s.AutocommitGroups }),
+		"Transactions run under `autocommit=0`, on connections that are grouped by that mode."},
+	{"schema_role", "none",
+		bind(role{perSchema: true}, func(s *Settings) *string { return &s.SchemaRole }),
+		"The only role that is active while a statement of that schema runs."},
+	{"admin_role", "none",
+		bind(role{}, func(s *Settings) *string { return &s.AdminRole }),
+		"The role for `Create`, `Drop` and `Schemas` when `schema_role` is set."},
 	{"password_file", noDefault,
 		bind(filePath{}, func(s *Settings) *string { return &s.PasswordFile }),
 		"A file that holds the password in place of the DSN's, read again at each dial."},
@@ -89,7 +97,7 @@ var table = []setting{
 
 var defaults = func() (s Settings) {
 	for _, row := range table {
-		if row.fallback == likeMaxConns || row.fallback == noDefault {
+		if row.fallback == noDefault {
 			continue
 		}
 		if err := row.field.parse(&s, row.fallback); err != nil {

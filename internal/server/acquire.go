@@ -55,7 +55,7 @@ func lend(slot *pool.Slot[*Conn], ticket pool.Ticket, schema *session.Schema) Lo
 }
 
 func (s *Server) wait(ctx context.Context, schema *session.Schema, request pool.Request) (loan Loan, err error) {
-	if plan := s.Plan(); plan.DefaultMaxConns && !s.warned.defaultCap.Load() && s.pool.Full() {
+	if plan := s.Plan(); plan.AutoMaxConns && !s.warned.defaultCap.Load() && s.pool.Full() {
 		s.warnOnce(&s.warned.defaultCap, "a call had to wait because max_conns is at its default; set it to fit the server",
 			slog.Int("max_conns", plan.MaxConns))
 	}

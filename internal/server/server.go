@@ -79,7 +79,7 @@ func New(o Options) *Server {
 
 func limitsOf(p *config.HostPlan) pool.Limits {
 	limits := pool.Limits{
-		MaxConns: p.MaxConns, MinConns: p.MinConns, MaxIdle: p.MaxIdle, Elastic: p.DefaultMaxConns,
+		MaxConns: p.MaxConns, MinConns: p.MinConns, MaxIdle: p.MaxIdle, Elastic: p.AutoMaxConns,
 		AcquireTimeout: p.AcquireTimeout, DialTimeout: p.DialTimeout,
 		IdleTimeout: p.IdleTimeout, MaxLifetime: p.MaxLifetime, Keepalive: p.Keepalive,
 	}
