@@ -1,0 +1,28 @@
+// Caelus-fleet publishes a fleet's configuration to etcd, lists its members and moves its tenants.
+package main
+
+import (
+	"github.com/alecthomas/kong"
+
+	"github.com/caelus/caelus/internal/cli"
+)
+
+// commands is the command line. A command's Run method may ask for a
+// context.Context, which a signal cancels, a *cli.Console and the *etcdFlags.
+type commands struct {
+	Etcd etcdFlags `embed:"" group:"etcd"`
+
+	Publish publishCommand `cmd:"" help:"Make a file the fleet's configuration, and show what changes."`
+
+	Version kong.VersionFlag `help:"Print the version and exit."`
+}
+
+func program() cli.Program {
+	c := new(commands)
+	return cli.Program{
+		Name: "caelus-fleet", Description: "Tools for the processes that share Caelus's configuration through etcd.",
+		Commands: c, Options: []kong.Option{kong.Bind(&c.Etcd)},
+	}
+}
+
+func main() { program().Main() }
