@@ -53,6 +53,9 @@ type Conn interface {
 	Lost(err error) bool
 }
 
+// ErrNoRow is the error of a question that no row answered.
+var ErrNoRow = errors.New("the server returned no row")
+
 // SelectRow asks a question that one row answers.
 func SelectRow(c Conn, query string) (Row, error) {
 	rows, err := c.Select(query)
@@ -60,7 +63,7 @@ func SelectRow(c Conn, query string) (Row, error) {
 		return nil, err
 	}
 	if len(rows) == 0 {
-		return nil, errors.New("the server returned no row")
+		return nil, ErrNoRow
 	}
 	return rows[0], nil
 }

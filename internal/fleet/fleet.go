@@ -19,6 +19,7 @@ import (
 type Fleet struct {
 	server.Signals
 	members atomic.Pointer[[]*Member] // draining ones too
+	orphans orphans
 
 	mu     sync.Mutex   // guards keeper, and changes to members
 	keeper *pool.Keeper // nil while there are no members
@@ -71,6 +72,7 @@ func (f *Fleet) forget(m *Member) {
 }
 
 func (f *Fleet) housekeep() time.Duration {
+	f.orphans.sweepIfDue()
 	next := pool.Interval()
 	for _, m := range f.all() {
 		next = min(next, m.housekeep())
@@ -99,7 +101,7 @@ func (f *Fleet) Shutdown(ctx context.Context) error {
 		m.Drain()
 	}
 	defer stopAll(members)
-	return f.Await(ctx, func(*Host, string) bool { return true })
+	return f.awaitLeases(ctx, func(*Host, string) bool { return true })
 }
 
 func stopAll(members []*Member) {
@@ -110,11 +112,20 @@ func stopAll(members []*Member) {
 	stops.Wait()
 }
 
-// awaitEvery is how often Await looks. Polling keeps any signal off the release path.
+// Await returns when the present leases that pick accepts have ended, and the writes that
+// earlier ones left running with no connection have been killed or have ended too.
+func (f *Fleet) Await(ctx context.Context, pick func(h *Host, schema string) bool) error {
+	if err := f.awaitLeases(ctx, pick); err != nil {
+		return err
+	}
+	return f.stopOrphans(ctx, pick)
+}
+
+// awaitEvery is how often awaitLeases looks. Polling keeps any signal off the release path.
 const awaitEvery = 2 * time.Millisecond
 
-// Await returns when the present leases that pick accepts have ended.
-func (f *Fleet) Await(ctx context.Context, pick func(h *Host, schema string) bool) error {
+// awaitLeases returns when the present leases that pick accepts have ended.
+func (f *Fleet) awaitLeases(ctx context.Context, pick func(h *Host, schema string) bool) error {
 	loans := map[*Host][]server.Loan{}
 	for _, m := range f.all() {
 		loans[m.host] = append(loans[m.host], m.Loans()...)

@@ -17,7 +17,9 @@ type Member struct {
 
 func newPrimary(h *Host) *Member {
 	m := &Member{host: h}
-	return m.start(server.Options{Addr: h.primaryAddr, Dial: h.dialPrimary, Demoted: m.demote})
+	m.start(server.Options{Addr: h.primaryAddr, Dial: h.dialPrimary, Demoted: m.demote})
+	m.Control().OnOrphan(m.SchemaOf, m.adopt)
+	return m
 }
 
 func newReplica(h *Host, addr string) *Member {

@@ -25,6 +25,7 @@ type Control struct {
 	// dial opens a connection with victim's address and user, or with the server's if that is nil.
 	dial     func(ctx context.Context, victim *transport.Conn) (*transport.Conn, error)
 	lostHope func(error) // told of a thread that may run on
+	orphaned func(conn *transport.Conn, killable bool)
 
 	life, closing     context.Context
 	end, startClosing context.CancelFunc
@@ -39,7 +40,7 @@ type Control struct {
 
 // NewControl returns a Control that has no connection yet.
 func NewControl(dial func(ctx context.Context, victim *transport.Conn) (*transport.Conn, error), lostHope func(error)) *Control {
-	c := &Control{dial: dial, lostHope: lostHope, turn: make(chan struct{}, 1)}
+	c := &Control{dial: dial, lostHope: lostHope, orphaned: func(*transport.Conn, bool) {}, turn: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.closing, c.startClosing = context.WithCancel(context.Background())
 	return c
@@ -84,7 +85,7 @@ func (c *Control) CloseIfIdle() {
 
 // Ask runs the pool's own questions on the control connection, within ctx.
 func (c *Control) Ask(ctx context.Context, questions func(*transport.Conn) error) error {
-	return c.with(ctx, nil, func(control *transport.Conn) error { return c.within(ctx, control, questions) })
+	return c.with(ctx, nil, nil, func(control *transport.Conn) error { return c.within(ctx, control, questions) })
 }
 
 func (c *Control) within(ctx context.Context, control *transport.Conn, use func(*transport.Conn) error) error {
@@ -129,8 +130,8 @@ func canKill(control, victim *transport.Conn) bool {
 	return control.CanKill(&victim.Facts) && control.Login.User == victim.Login.User
 }
 
-// with calls use with a control connection, which can kill victim unless that is nil.
-func (c *Control) with(ctx context.Context, victim *transport.Conn, use func(*transport.Conn) error) error {
+// with calls use with a control connection, which suits victim unless that is nil.
+func (c *Control) with(ctx context.Context, victim *transport.Conn, suits func(control, victim *transport.Conn) bool, use func(*transport.Conn) error) error {
 	for dials := 0; ; dials++ {
 		select {
 		case c.turn <- struct{}{}:
@@ -141,7 +142,7 @@ func (c *Control) with(ctx context.Context, victim *transport.Conn, use func(*tr
 			<-c.turn
 			return err
 		}
-		if c.conn != nil && c.conn.Alive() && (victim == nil || canKill(c.conn, victim)) {
+		if c.conn != nil && c.conn.Alive() && (victim == nil || suits(c.conn, victim)) {
 			err := use(c.conn)
 			if c.usedAt = time.Now(); err != nil && c.conn.Lost(err) {
 				c.drop()

@@ -98,7 +98,7 @@ func (c *Control) serve() {
 	for first := c.orders.oldest(); first != nil; first = c.orders.oldest() {
 		var batch []*order
 		reached := false
-		err := c.with(c.life, first.victim, func(control *transport.Conn) error {
+		err := c.with(c.life, first.victim, canKill, func(control *transport.Conn) error {
 			reached, batch = true, c.orders.take(func(o *order) bool { return canKill(control, o.victim) })
 			return c.carryOut(control, batch)
 		})

@@ -34,6 +34,7 @@ type Watch struct {
 	timeout      time.Duration
 	deadline     time.Time
 	killable     bool // the caller's statement may be on the wire, and may be killed
+	orphaned     bool
 	sql          string
 	subscription subscription
 }
@@ -168,9 +169,19 @@ func (w *Watch) Halt(cause error, meant func() bool) {
 	w.mu.Unlock()
 	if i != nil {
 		<-i.done
+		w.orphanIfAborted(i)
 	}
 	w.victim.Abort()
 	w.stopped.Store(true)
+}
+
+// orphanIfAborted speaks for a borrower that has yet to find its socket closed, and may be writing.
+func (w *Watch) orphanIfAborted(i *interruption) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if i.Aborted && w.ctx != nil {
+		w.orphan()
+	}
 }
 
 // Stopped reports whether a Halt has done all that it can.

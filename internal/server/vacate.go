@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/transport"
 )
 
 // StopLeases ends a schema's leases from outside. Their statements are killed and
@@ -17,6 +18,17 @@ func (s *Server) StopLeases(schema string) {
 		}
 	}
 	stops.Wait()
+}
+
+// SchemaOf returns the schema for which a connection is lent.
+func (s *Server) SchemaOf(conn *transport.Conn) string {
+	for _, loan := range s.pool.Loans() {
+		// A session's traits are a part of its connection, so their address tells whose it is.
+		if session := &loan.Slot.Value.Session; session.Traits() == &conn.Traits {
+			return session.Schema.Load().Name
+		}
+	}
+	return ""
 }
 
 // Lingers reports whether a statement that could not be stopped may still run in a schema.

@@ -129,6 +129,7 @@ func (r *Rows) end(err error) Outcome {
 		s.noteRollback(closeErr)
 	}
 	r.session, s.rows = nil, nil
+	s.orphanIfLost(err, r.effects)
 	end := s.endWatch()
 	out := s.settle(&r.attempt, err, end)
 	if out.Fate == Done && end.Cause != nil {

@@ -144,6 +144,13 @@ func (s *Session) settleCancelledWrite(a *attempt, cause error) Outcome {
 	return refused(cause)
 }
 
+// orphanIfLost tells the watch of a write that may run on without its connection.
+func (s *Session) orphanIfLost(err error, effects sqlscan.Effects) {
+	if err != nil && effects.Has(mayWrite) && s.conn.Lost(err) {
+		s.watch.Orphan()
+	}
+}
+
 // settleLoss reports a statement whose connection did not survive it.
 func (s *Session) settleLoss(a *attempt, err error, end interrupt.Ending) Outcome {
 	report := s.markLostAfter(err)

@@ -282,6 +282,7 @@ const maxRetries = 3
 // failed decides whether a statement that failed gets another attempt. It does
 // only if it is certain that none of it ran.
 func (s *Session) failed(c *Call, err error) Outcome {
+	s.orphanIfLost(err, c.sending.effects)
 	a, end := &c.sending, s.endWatch()
 	undisturbed := end.Cause == nil && a.switchErr == nil && s.phase != lost
 	again := undisturbed && a.resendable()

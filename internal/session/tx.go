@@ -147,6 +147,7 @@ func (s *Session) Commit(ctx context.Context) Outcome {
 	}
 	s.followWrites(ctx)
 	err = s.sendCommit()
+	s.orphanIfLost(err, mayWrite)
 	out := s.committed(err, s.endWatch())
 	s.trace(ctx, "COMMIT", began, out.Err)
 	return out
