@@ -1,0 +1,162 @@
+// Package roles makes, drops and inspects the roles that keep tenants apart. It holds
+// what MariaDB and MySQL spell differently about them.
+package roles
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/caelus/caelus/internal/config"
+)
+
+// A Query runs one statement, and returns the first column of its rows.
+type Query func(statement string) ([]string, error)
+
+// Quote returns a name as an SQL identifier.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// Activate returns the statement that makes a role the only active one.
+func Activate(role string) string { return "SET ROLE " + Quote(role) }
+
+// Syntax is how one server writes and reads grants.
+type Syntax struct {
+	MariaDB bool
+	// Literal is set under MySQL's partial_revokes, where a grant's schema has no wildcards and no escapes.
+	Literal bool
+}
+
+// The servers' error numbers, under their own names.
+const (
+	erUnknownSystemVariable = 1193
+	erCannotUser            = 1396
+)
+
+func isError(err error, number uint16) bool {
+	return errors.Is(err, &mysql.MySQLError{Number: number})
+}
+
+// Learn asks a server for its syntax.
+func Learn(q Query) (Syntax, error) {
+	version, err := q("SELECT VERSION() LIMIT 1")
+	if err != nil {
+		return Syntax{}, err
+	}
+	if strings.Contains(strings.Join(version, ""), "MariaDB") {
+		return Syntax{MariaDB: true}, nil
+	}
+	partial, err := q("SELECT @@partial_revokes LIMIT 1")
+	if isError(err, erUnknownSystemVariable) { // before MySQL 8.0.16
+		return Syntax{}, nil
+	}
+	return Syntax{Literal: slices.Contains(partial, "1")}, err
+}
+
+var wildcards = strings.NewReplacer(`\`, `\\`, `_`, `\_`, `%`, `\%`)
+
+// Escape returns how a grant names exactly this schema. Unescaped, shop_1_2 would also open shop_112.
+func (s Syntax) Escape(schema string) string {
+	if s.Literal {
+		return schema
+	}
+	return wildcards.Replace(schema)
+}
+
+// GrantSchema returns the statement that gives a role privileges on one schema.
+func (s Syntax) GrantSchema(privileges, schema, role string) string {
+	return fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, Quote(s.Escape(schema)), Quote(role))
+}
+
+// nameOf returns a schema's role, or "" on a host without roles.
+func nameOf(host *config.HostPlan, schema string) (string, error) {
+	role := host.RoleFor(schema)
+	if strings.TrimSpace(role) != role {
+		return "", fmt.Errorf("caelus: schema %q can have no role: the server would trim the space from %q, and take it for another's", schema, role)
+	}
+	return role, nil
+}
+
+// Make creates a schema's role, grants it to the connection's account, and gives it every
+// privilege on the schema. The host's admin_role must be active. It is safe to repeat,
+// and does nothing on a host without roles.
+func Make(q Query, host *config.HostPlan, schema string) error {
+	role, err := nameOf(host, schema)
+	if role == "" {
+		return err
+	}
+	syntax, err := Learn(q)
+	if err != nil {
+		return err
+	}
+	create := "CREATE ROLE " + Quote(role)
+	if syntax.MariaDB { // whose roles can be granted only by their administrators
+		create += " WITH ADMIN " + Quote(host.AdminRole)
+	}
+	_, err = q(create)
+	if isError(err, erCannotUser) {
+		err = syntax.adopt(q, role, schema)
+	} else if err == nil {
+		err = hold(q, role)
+	}
+	if err == nil {
+		_, err = q(syntax.GrantSchema("ALL", schema, role))
+	}
+	if err != nil {
+		return fmt.Errorf("caelus: making role %q: %w", role, err)
+	}
+	return nil
+}
+
+func hold(q Query, role string) error {
+	_, err := q("GRANT " + Quote(role) + " TO CURRENT_USER")
+	return err
+}
+
+// adopt takes a role that exists. An earlier attempt may have left it, but it may also be
+// someone else's, whose rights a tenant must not gain by its choice of name.
+func (s Syntax) adopt(q Query, role, schema string) error {
+	own, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER")
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(own, func(g Grant) bool { return slices.Contains(g.Roles, Role{Name: role}) }) {
+		return nil
+	}
+	if err := hold(q, role); err != nil {
+		return fmt.Errorf("it exists, and admin_role may not grant it; drop it, or grant it to the account: %w", err)
+	}
+	if s.MariaDB { // which has just shown that admin_role administers it
+		return nil
+	}
+	// MySQL shows an account only the rights of the roles that it holds.
+	rights, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER USING "+Quote(role))
+	isForeign := func(g Grant) bool {
+		if g.Global() {
+			return len(g.Crossing()) > 0
+		}
+		return g.Schema != "" && g.Schema != s.Escape(schema)
+	}
+	if i := slices.IndexFunc(rights, isForeign); i >= 0 {
+		err = fmt.Errorf("it exists and has other rights (%s); drop it, or give the tenant another name", rights[i])
+	}
+	if err != nil {
+		_, revokeErr := q("REVOKE " + Quote(role) + " FROM CURRENT_USER")
+		return errors.Join(err, revokeErr)
+	}
+	return nil
+}
+
+// Drop drops a schema's role if there is one. The host's admin_role must be active.
+func Drop(q Query, host *config.HostPlan, schema string) error {
+	role, err := nameOf(host, schema)
+	if role == "" {
+		return err
+	}
+	if _, err := q("DROP ROLE IF EXISTS " + Quote(role)); err != nil {
+		return fmt.Errorf("caelus: dropping role %q: %w", role, err)
+	}
+	return nil
+}
