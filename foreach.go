@@ -2,7 +2,6 @@ package caelus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -12,33 +11,23 @@ import (
 	"github.com/caelus/caelus/internal/server"
 )
 
-// A ShardError is the failure of one shard or schema in [Pool.ForEachShard] or [Pool.ForEachSchema].
-type ShardError struct {
-	Shard  int // -1 in ForEachSchema
-	Schema string
-	Err    error
-}
-
-func (e *ShardError) Error() string {
-	if e.Shard < 0 {
-		return fmt.Sprintf("schema %q: %v", e.Schema, e.Err)
-	}
-	return fmt.Sprintf("shard %d (%s): %v", e.Shard, e.Schema, e.Err)
-}
-
-// Unwrap returns e.Err.
-func (e *ShardError) Unwrap() error { return e.Err }
-
 // A ForEachOption changes how [Pool.ForEachShard] and [Pool.ForEachSchema] run.
 type ForEachOption func(*forEachOptions)
 
 type forEachOptions struct {
-	perHost int // zero to wait for turns
+	perHost    int // zero to wait for turns
+	onProgress func(Progress)
 }
 
 // PerHost runs up to n calls at once on each host, whatever other background work is
 // running. They still give way to waiting callers. An n below 1 keeps the default.
 func PerHost(n int) ForEachOption { return func(o *forEachOptions) { o.perHost = n } }
+
+// OnProgress calls report each time a shard has succeeded, failed or been interrupted.
+// The calls come one at a time, and the work waits for them.
+func OnProgress(report func(Progress)) ForEachOption {
+	return func(o *forEachOptions) { o.onProgress = report }
+}
 
 // ForEachShard calls f for every shard, with a context that is routed to it.
 //
@@ -47,9 +36,8 @@ func PerHost(n int) ForEachOption { return func(o *forEachOptions) { o.perHost =
 // connections it takes with its context. Called from within f, it runs one at a time
 // on each host, unless [PerHost] says otherwise.
 //
-// A failure does not stop the
-// other shards; the end of ctx stops those that have not begun. The result joins
-// a [*ShardError] for each shard that failed or never ran, in the shards' order.
+// A failure does not stop the other shards; the end of ctx stops those that have not
+// begun. Unless every shard succeeds, the error is a [*ForEachError].
 // As on any goroutine, a panic in f ends the program.
 func (p *Pool) ForEachShard(ctx context.Context, f func(context.Context, *Shard) error, options ...ForEachOption) error {
 	t := p.routes.Table()
@@ -72,23 +60,23 @@ func (p *Pool) forEach(ctx context.Context, n int, routeOf func(int) route.Route
 	if o.perHost < 1 && server.InTurn(ctx) { // its caller's turn may be the only one
 		o.perHost = 1
 	}
-	errs := make([]error, n)
-	fail := func(i int, err error) {
+	results := newResults(n, o.onProgress)
+	record := func(i int, end ending, err error) {
 		r := routeOf(i)
-		errs[i] = &ShardError{Shard: indexOf(&r), Schema: p.routes.Table().SchemaName(&r), Err: err}
+		results.add(i, end, ShardError{Shard: indexOf(&r), Schema: p.routes.Table().SchemaName(&r), Err: err})
 	}
 	var workers sync.WaitGroup
 	backlogs := map[*fleet.Host]*backlog{}
 	// Work starts as each place is known, since a resolver may be slow.
 	for i, t := 0, p.routes.Table(); i < n; i++ {
 		if err := ctx.Err(); err != nil {
-			fail(i, err)
+			record(i, notStarted, err)
 			continue
 		}
 		r := routeOf(i)
 		at, err := t.Locate(ctx, &r)
 		if err != nil {
-			fail(i, err)
+			record(i, endingOf(ctx, false, err), err)
 			continue
 		}
 		b := backlogs[at.Host]
@@ -99,15 +87,14 @@ func (p *Pool) forEach(ctx context.Context, n int, routeOf func(int) route.Route
 		if b.add(i) {
 			workers.Go(func() {
 				for job, ok := i, true; ok; job, ok = b.next() {
-					if err := p.visit(ctx, routeOf(job), at.Host, o.perHost < 1, f); err != nil {
-						fail(job, err)
-					}
+					started, err := p.visit(ctx, routeOf(job), at.Host, o.perHost < 1, f)
+					record(job, endingOf(ctx, started, err), err)
 				}
 			})
 		}
 	}
 	workers.Wait()
-	return errors.Join(errs...)
+	return results.err()
 }
 
 // A backlog holds the jobs for one host that its workers have not reached.
@@ -148,13 +135,17 @@ func (o forEachOptions) workers(host *fleet.Host) int {
 	return pool.MostTurns(host.Plan().MaxConns)
 }
 
-func (p *Pool) visit(ctx context.Context, r route.Route, host *fleet.Host, wait bool, f func(context.Context, *Shard) error) error {
+func (p *Pool) visit(ctx context.Context, r route.Route, host *fleet.Host, wait bool, f func(context.Context, *Shard) error) (started bool, err error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return false, err
 	}
 	shard, err := p.newShard(r)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return host.Primary().RunInTurn(ctx, wait, func(ctx context.Context) error { return f(route.With(ctx, r), shard) })
+	err = host.Primary().RunInTurn(ctx, wait, func(ctx context.Context) error {
+		started = true
+		return f(route.With(ctx, r), shard)
+	})
+	return started, err
 }

@@ -96,7 +96,7 @@ func TestDatabaseFailuresMapToStatuses(t *testing.T) {
 
 	s.Exec("DROP TABLE " + s.Schemas[2] + ".sales")
 	s.want(s.get("/sales/tea"), http.StatusInternalServerError, `{"error":"internal error"}`)
-	s.awaitLog(`status=500 err="shard 2 `)
+	s.awaitLog(`status=500 err=.*failed: shard 2 `)
 
 	s.reload("msg=reloaded", "query_timeout: 5s", "query_timeout: 1s")
 	blocker := harness.Must(s.Server.Admin.Begin())(t)
