@@ -6,13 +6,45 @@ import (
 	"github.com/caelus/caelus/internal/catalog"
 )
 
-// Create makes the schema, empty, on the host where the configuration places it. If it
-// exists, the error is the server's 1007. It also works while the schema is paused.
-func (s *Shard) Create(ctx context.Context) error { return catalog.Create(ctx, s.target) }
+// A CreateOption changes the schema that [Shard.Create] makes.
+type CreateOption func(*catalog.Options)
+
+// CharacterSet gives a new schema another default character set than utf8mb4.
+func CharacterSet(name string) CreateOption {
+	return func(o *catalog.Options) { o.CharacterSet = name }
+}
+
+// Collation gives a new schema a default collation, and with it that collation's character set.
+func Collation(name string) CreateOption { return func(o *catalog.Options) { o.Collation = name } }
+
+// Create makes the schema, empty, on the host where the configuration places it. Its
+// character set is utf8mb4 unless an option says otherwise. If it exists, the error is
+// the server's 1007. It also works while the schema is paused.
+//
+// Under schema_role it needs admin_role. It first makes the schema's role, with every
+// privilege on that schema alone, and grants it to the account. It does so for a schema
+// that exists too. After any other error, call it again.
+func (s *Shard) Create(ctx context.Context, options ...CreateOption) error {
+	var o catalog.Options
+	for _, option := range options {
+		option(&o)
+	}
+	return catalog.Create(ctx, s.target, o)
+}
+
+// Drop deletes the schema with all its data and, under schema_role, its role. It also
+// works while the schema is paused.
+//
+// The schema's statements in progress are killed and its transactions roll back, and their
+// calls fail with [ErrConnLost]. Later calls fail with [ErrUnknownSchema], and so does
+// Drop itself if there is no such schema. After any other error, call it again.
+//
+// It stops only this Pool's calls. A transaction in another process makes it wait.
+func (s *Shard) Drop(ctx context.Context) error { return catalog.Drop(ctx, s.target) }
 
 // Schemas returns the sorted names of the schemas that exist on the host where the
 // configuration places them. It asks every primary. If one cannot answer, the error
-// names it and there is no list.
+// names it and there is no list. Under schema_role it needs admin_role.
 func (p *Pool) Schemas(ctx context.Context) ([]string, error) {
 	return catalog.List(ctx, p.routes.Table())
 }

@@ -1,90 +1,71 @@
-// Package catalog creates, lists and drops the schemas of a fleet.
+// Package catalog creates, lists and drops the schemas of a fleet, with their roles.
 package catalog
 
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
+	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
 )
 
+// needAdminRole refuses a host on which the account has no right to work on the catalog.
+// A list would otherwise come back empty, and a migration would skip every tenant.
+func needAdminRole(h *fleet.Host) error {
+	if plan := h.Plan(); plan.SchemaRole != "" && plan.AdminRole == "" {
+		return fmt.Errorf("caelus: host %s has schema_role, so creating, dropping and listing schemas needs admin_role", plan.Name)
+	}
+	return nil
+}
+
+// borrow takes a connection to a host's primary, on which any admin_role is active.
 func borrow(ctx context.Context, h *fleet.Host) (lease.Lease, error) {
+	if err := needAdminRole(h); err != nil {
+		return lease.Lease{}, err
+	}
 	return lease.Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, session.Catalog), session.PingIntent())
 }
 
-// Create makes a target's schema on the primary of its host.
-func Create(ctx context.Context, target *route.Target) error {
-	at, err := target.Place(ctx)
-	if err != nil {
-		return err
-	}
+// change runs work on a connection whose statements can name the schema.
+func change(ctx context.Context, at route.Place, work func(roles.Query) error) error {
 	l, err := borrow(ctx, at.Host)
 	if err != nil {
 		return err
 	}
 	defer l.Release()
-	name := at.Schema.Name
-	if utf8.RuneCountInString(name) < len(name) { // in another character set it would be another name
-		if _, err := l.Exec(ctx, &session.Statement{SQL: "SET character_set_client=utf8mb4"}); err != nil {
+	q := func(statement string) ([]string, error) { return firstColumn(ctx, l, statement) }
+	plan := at.Host.Plan()
+	names := at.Schema.Name + plan.SchemaRole + plan.AdminRole
+	if utf8.RuneCountInString(names) < len(names) { // in another character set they would be other names
+		if _, err := q("SET character_set_client=utf8mb4, character_set_results=utf8mb4"); err != nil {
 			return err
 		}
 	}
-	_, err = l.Exec(ctx, &session.Statement{SQL: "CREATE DATABASE `" + strings.ReplaceAll(name, "`", "``") + "`"})
-	return err
+	return work(q)
 }
 
-// List returns the schemas that exist where the table places them, sorted.
-func List(ctx context.Context, t *route.Table) ([]string, error) {
-	found, errs := make([][]string, len(t.Hosts)), make([]error, len(t.Hosts))
-	var lists sync.WaitGroup
-	for i, h := range t.Hosts {
-		lists.Go(func() {
-			names, err := schemasOn(ctx, h)
-			if err == nil {
-				found[i], err = t.PlacedOn(ctx, i, names)
-			}
-			if err != nil {
-				errs[i] = fmt.Errorf("caelus: listing the schemas of host %s: %w", h.Plan().Name, err)
-			}
-		})
-	}
-	lists.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	all := slices.Concat(found...)
-	slices.Sort(all)
-	return slices.Compact(all), nil
-}
-
-func schemasOn(ctx context.Context, h *fleet.Host) (names []string, err error) {
-	l, err := borrow(ctx, h)
+func firstColumn(ctx context.Context, l lease.Lease, statement string) (column []string, err error) {
+	rows, err := l.Query(ctx, &session.Statement{SQL: statement})
 	if err != nil {
 		return nil, err
 	}
-	defer l.Release()
-	loan, _ := l.Loan()
-	rows, err := l.Query(ctx, &session.Statement{SQL: loan.Session().Traits().ListSchemas()})
-	if err != nil {
-		return nil, err
-	}
-	row := make([]driver.Value, 1)
+	defer rows.Close()
+	row := make([]driver.Value, len(rows.Columns()))
 	for err = rows.Next(row); err == nil; err = rows.Next(row) {
-		name, _ := row[0].([]byte)
-		names = append(names, string(name))
+		if text, ok := row[0].([]byte); ok {
+			column = append(column, string(text))
+		} else {
+			column = append(column, fmt.Sprint(row[0]))
+		}
 	}
 	if err != io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
 		return nil, err
 	}
-	return names, nil
+	return column, nil
 }

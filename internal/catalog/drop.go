@@ -1,0 +1,51 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/roles"
+	"github.com/caelus/caelus/internal/route"
+)
+
+var errNoSchemaToDrop = &mysql.MySQLError{Number: 1008}
+
+// Drop stops a target's leases, whose locks would block it, and drops its role and its schema.
+// The schema goes last, so an attempt that failed can be repeated for as long as that exists.
+func Drop(ctx context.Context, target *route.Target) error {
+	at, err := target.Place(ctx)
+	if err != nil {
+		return err
+	}
+	// A call that is bound to fail must not stop anyone's work.
+	if err := errors.Join(ctx.Err(), needAdminRole(at.Host)); err != nil {
+		return err
+	}
+	resume, err := target.Interrupt(ctx)
+	if err != nil {
+		return err
+	}
+	defer resume()
+	at, err = target.Place(ctx) // it may have moved before the pause began
+	if err != nil {
+		return err
+	}
+	for _, server := range target.Directory().Fleet.Members() {
+		server.RecycleSchema(at.Schema)
+	}
+	err = change(ctx, at, func(q roles.Query) error {
+		if err := roles.Drop(q, at.Host.Plan(), at.Schema.Name); err != nil {
+			return err
+		}
+		_, err := q("DROP DATABASE " + roles.Quote(at.Schema.Name))
+		return err
+	})
+	if errors.Is(err, errNoSchemaToDrop) {
+		return fmt.Errorf("%w %q: %w", config.ErrUnknownSchema, at.Schema.Name, err)
+	}
+	return err
+}
