@@ -22,6 +22,10 @@ func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``"
 // Activate returns the statement that makes a role the only active one.
 func Activate(role string) string { return "SET ROLE " + Quote(role) }
 
+// SchemaPrivileges are what ALL means on a schema, for a global grant that must give no more.
+const SchemaPrivileges = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES, TRIGGER, EVENT, " +
+	"CREATE VIEW, SHOW VIEW, CREATE ROUTINE, ALTER ROUTINE, EXECUTE, CREATE TEMPORARY TABLES, LOCK TABLES"
+
 // Syntax is how one server writes and reads grants.
 type Syntax struct {
 	MariaDB bool

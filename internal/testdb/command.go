@@ -74,4 +74,7 @@ const (
 	LoseReply
 	// HoldReply lets the server run the command; the client never hears from it again.
 	HoldReply
+	// LoseReplies is LoseReply for the command and the rest of its write. The cut comes only
+	// once the server has run them all, whereas LoseReply may cut the later ones short.
+	LoseReplies
 )

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,6 +31,8 @@ type link struct {
 	cancel         context.CancelFunc
 
 	behind bool // the last command had more of its write behind it
+
+	deaf atomic.Bool // the client gets no more replies
 
 	mu         sync.Mutex // guards the rest, which requests and replies share
 	due        []reply
@@ -105,6 +108,12 @@ func (l *link) forwardRequests() {
 			replacement, admitted = l.admit(packet[headerSize], packet[headerSize+1:], in.Buffered() > size)
 		}
 		if !admitted || !l.forwardOrReplace(in, size, replacement) {
+			return
+		}
+		if l.deaf.Load() && in.Buffered() == 0 {
+			// The server hangs up once it has run all that came before the end of its input.
+			_ = l.server.(*net.TCPConn).CloseWrite()
+			<-l.ctx.Done()
 			return
 		}
 	}
@@ -184,6 +193,9 @@ func (l *link) admit(code byte, body []byte, more bool) (replacement []byte, ok 
 		action := l.relay.observe(c, text)
 		if !l.pause(action.Delay) || action.Fault == DropCommand {
 			return nil, false
+		}
+		if action.Fault == LoseReplies {
+			l.deaf.Store(true)
 		}
 		if c.hasReply() {
 			l.behind = more || c.Guard

@@ -37,7 +37,7 @@ func (l *link) forwardReplies() {
 			if !l.pause(action.DelayReply) || err != nil || action.Fault == LoseReply {
 				return
 			}
-			if !held {
+			if !held && !l.deaf.Load() {
 				if _, err := l.client.Write(rest[:size]); err != nil {
 					return
 				}
