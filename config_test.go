@@ -110,3 +110,42 @@ func TestNoPublicTypeIsAnotherPackages(t *testing.T) {
 		t.Fatal("found no types")
 	}
 }
+
+func TestEveryWayInRefusesTheSameFleets(t *testing.T) {
+	const good = "dsn: app@/\nhosts:\n- {name: a, addr: a.invalid, schemas: t_1}\n- {name: b, addr: b.invalid, schemas: 't_{100..199}'}\n"
+	load := func() caelus.Config {
+		cfg, err := caelus.LoadConfig(writeConfig(t, good))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return cfg
+	}
+	pool, err := caelus.Open(t.Context(), load())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pool.Close()
+	for _, c := range []struct {
+		old, new string
+		edit     func(*caelus.Host)
+		want     string
+	}{
+		{"t_1}", "t_150}", func(h *caelus.Host) { h.Schemas = []string{"t_150"} }, `"t_150" is listed twice, by hosts a and b`},
+		{"a.invalid", "B.invalid", func(h *caelus.Host) { h.Addr = "B.invalid" }, "listed twice, as hosts a and b"},
+		{"t_1}", "t_1, replicas: a.invalid}", func(h *caelus.Host) { h.Replicas = []string{"a.invalid"} }, "listed twice in host a"},
+		{"t_1}", "t_1, admin_role: boss}", func(h *caelus.Host) { h.AdminRole = "boss" }, "needs schema_role"},
+	} {
+		path, cfg := writeConfig(t, strings.Replace(good, c.old, c.new, 1)), load()
+		c.edit(&cfg.Hosts[0])
+		_, loadErr := caelus.LoadConfig(path)
+		_, openErr := caelus.Open(t.Context(), cfg)
+		for way, err := range map[string]error{"LoadConfig": loadErr, "Open": openErr, "Update": pool.Update(cfg), "Reload": pool.Reload(t.Context(), path)} {
+			if err == nil || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%s gave %v, want %q", way, err, c.want)
+			}
+		}
+	}
+	if _, err := pool.Schema("t_150"); err != nil {
+		t.Errorf("a refused update was applied: %v", err)
+	}
+}

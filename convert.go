@@ -6,9 +6,8 @@ import (
 	"github.com/caelus/caelus/internal/config"
 )
 
-// The configuration's types are declared in this package, where go doc shows
-// their fields, and again in config, which cannot import it. This file converts
-// between the two, and its test fails if a field is left out.
+// The configuration's types are declared in this package, where go doc shows their fields, and
+// config cannot import it. The settings that config.Values lists are converted by their names.
 
 func (c Config) internal() config.Config {
 	out := config.Config{
@@ -26,36 +25,7 @@ func (h Host) internal() config.Host {
 }
 
 func (s Settings) internal() config.Settings {
-	out := config.Settings{
-		DSN:               s.DSN,
-		MySQL:             s.MySQL,
-		PasswordFile:      s.PasswordFile,
-		Credentials:       s.Credentials,
-		MaxConns:          s.MaxConns,
-		MinConns:          s.MinConns,
-		MaxIdle:           s.MaxIdle,
-		MaxConnsPerSchema: s.MaxConnsPerSchema,
-		SchemaLimits:      s.SchemaLimits,
-		StatementCache:    s.StatementCache,
-		AcquireTimeout:    s.AcquireTimeout,
-		QueryTimeout:      s.QueryTimeout,
-		IdleTimeout:       s.IdleTimeout,
-		MaxLifetime:       s.MaxLifetime,
-		Keepalive:         s.Keepalive,
-		LeakThreshold:     s.LeakThreshold,
-		MaxReplicaLag:     s.MaxReplicaLag,
-		Heartbeat:         s.Heartbeat,
-		TotalConns:        s.TotalConns,
-		SchemaRole:        s.SchemaRole,
-		AdminRole:         s.AdminRole,
-		Prepare:           config.PrepareMode(s.Prepare),
-		StrictSessions:    config.Switch(s.StrictSessions),
-		ReplicaFallback:   config.Switch(s.ReplicaFallback),
-		FollowPrimary:     config.Switch(s.FollowPrimary),
-		BehindProxy:       config.Switch(s.BehindProxy),
-		AutocommitGroups:  config.Switch(s.AutocommitGroups),
-		ResetSessions:     config.ResetMode(s.ResetSessions),
-	}
+	out := config.Settings{DSN: s.DSN, MySQL: s.MySQL, Credentials: s.Credentials, SchemaLimits: s.SchemaLimits, Keys: config.KeysOf(&s)}
 	if hook := s.OnConnect; hook != nil {
 		out.OnConnect = func(ctx context.Context, conn config.NewConn) error { return hook(ctx, conn) }
 	}
@@ -72,32 +42,7 @@ func publicConfig(c config.Config) Config {
 }
 
 func publicSettings(s config.Settings) Settings {
-	return Settings{
-		DSN:               s.DSN,
-		PasswordFile:      s.PasswordFile,
-		MaxConns:          s.MaxConns,
-		MinConns:          s.MinConns,
-		MaxIdle:           s.MaxIdle,
-		MaxConnsPerSchema: s.MaxConnsPerSchema,
-		SchemaLimits:      s.SchemaLimits,
-		StatementCache:    s.StatementCache,
-		AcquireTimeout:    s.AcquireTimeout,
-		QueryTimeout:      s.QueryTimeout,
-		IdleTimeout:       s.IdleTimeout,
-		MaxLifetime:       s.MaxLifetime,
-		Keepalive:         s.Keepalive,
-		LeakThreshold:     s.LeakThreshold,
-		MaxReplicaLag:     s.MaxReplicaLag,
-		Heartbeat:         s.Heartbeat,
-		TotalConns:        s.TotalConns,
-		SchemaRole:        s.SchemaRole,
-		AdminRole:         s.AdminRole,
-		Prepare:           PrepareMode(s.Prepare),
-		StrictSessions:    Switch(s.StrictSessions),
-		ReplicaFallback:   Switch(s.ReplicaFallback),
-		FollowPrimary:     Switch(s.FollowPrimary),
-		BehindProxy:       Switch(s.BehindProxy),
-		AutocommitGroups:  Switch(s.AutocommitGroups),
-		ResetSessions:     ResetMode(s.ResetSessions),
-	}
+	out := Settings{DSN: s.DSN, SchemaLimits: s.SchemaLimits}
+	s.Keys.CopyTo(&out)
+	return out
 }

@@ -88,14 +88,16 @@ type Settings struct {
 
 	// Credentials is called at each dial, possibly from several goroutines, for
 	// the account to use at addr. An empty user keeps the DSN's. It stands in
-	// place of PasswordFile.
+	// place of PasswordFile. The connection will serve every schema, so ctx has
+	// no route, nor any other value of the call that needed it.
 	//
 	// A host that has a password of its own, by any of the three means, uses
 	// neither the fleet's PasswordFile nor its Credentials.
 	Credentials func(ctx context.Context, addr string) (user, password string, err error)
 
 	// OnConnect runs on each new connection before its first borrower, and again
-	// after its session is reset. Every borrower sees what it sets. An error fails the dial.
+	// after its session is reset. Every borrower sees what it sets. An error fails
+	// the dial. As for Credentials, ctx has none of a caller's values.
 	OnConnect func(ctx context.Context, conn NewConn) error
 
 	// MaxConns is the most connections to one server, over all its schemas.

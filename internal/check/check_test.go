@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/caelus/caelus/internal/check"
 	"github.com/caelus/caelus/internal/config"
@@ -23,7 +22,7 @@ func TestMain(m *testing.M) { dbtest.Main(m) }
 // fleetOf describes the rig as one host, db1, with max_conns 8.
 func fleetOf(r *dbtest.Rig, params ...string) config.Config {
 	return config.Config{
-		Settings: config.Settings{DSN: r.FleetDSN(params...), MaxConns: 8},
+		Settings: config.Settings{DSN: r.FleetDSN(params...), Keys: config.Keys{"max_conns": "8"}},
 		Hosts:    []config.Host{{Name: "db1", Addr: r.Relay.Addr, Schemas: []string{fmt.Sprintf("%s_{0..%d}", r.User, len(r.Schemas)-1)}}},
 	}
 }
@@ -159,7 +158,7 @@ func TestTheCapacityPlan(t *testing.T) {
 	r.SetGlobal("max_connections", "180")
 	cfg := fleetOf(r)
 	cfg.Hosts[0].Schemas = []string{r.Schemas[0], r.User + "_*"}
-	cfg.Prepare = config.PrepareClient
+	cfg.Set("prepare", "client")
 
 	report := compare(t, cfg, 10)
 	wantFindings(t, report)
@@ -172,9 +171,9 @@ func TestTheCapacityPlan(t *testing.T) {
 	wantFindings(t, compare(t, cfg, 21), "error connections: lower max_conns to 7, or raise max_connections to at least 189")
 	wantFindings(t, compare(t, cfg, 91), "error connections: ; raise max_connections")
 
-	cfg.MaxConns = 179
+	cfg.Set("max_conns", "179")
 	wantFindings(t, compare(t, cfg, 0))
-	cfg.MaxConns = 180
+	cfg.Set("max_conns", "180")
 	wantFindings(t, compare(t, cfg, 0), "error connections: = 181 connections")
 }
 
@@ -262,7 +261,7 @@ func TestRolesAndReplication(t *testing.T) {
 	cfg.Hosts[0].Replicas = []string{replica.Addr}
 	wantFindings(t, compare(t, cfg, 0))
 
-	cfg.MaxReplicaLag = time.Hour
+	cfg.Set("max_replica_lag", "1h")
 	wantFindings(t, compare(t, cfg, 0), "advice replica_lag: GRANT")
 	r.Exec("GRANT " + primary.ReplicaStatusPrivilege() + " ON *.* TO " + r.User)
 	ok(replica.CatchUp(ctx, primary))
@@ -270,7 +269,7 @@ func TestRolesAndReplication(t *testing.T) {
 	ok(replica.StopReplication(ctx))
 	wantFindings(t, compare(t, cfg, 0), "advice replica_lag: not running")
 
-	cfg.MaxReplicaLag = 0
+	cfg.Set("max_replica_lag", "none")
 	ok(replica.SetReadOnly(ctx, false))
 	wantFindings(t, compare(t, cfg, 0), "advice writable_replica: read_only")
 	ok(primary.SetReadOnly(ctx, true))
@@ -286,7 +285,8 @@ func TestServersAreVisitedInParallelUntilCancelled(t *testing.T) {
 	r.Relay.Stall()
 	cfg := fleetOf(r, "timeout=1h")
 	for i := range 31 {
-		cfg.Hosts = append(cfg.Hosts, config.Host{Name: fmt.Sprint("more", i), Addr: r.Relay.Addr})
+		own := config.Settings{DSN: r.FleetDSN(fmt.Sprintf("timeout=%dh", i+2))} // one server is listed once for each DSN
+		cfg.Hosts = append(cfg.Hosts, config.Host{Name: fmt.Sprint("more", i), Addr: r.Relay.Addr, Settings: own})
 	}
 	plan := resolve(t, cfg)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -304,8 +304,9 @@ func TestServersAreVisitedInParallelUntilCancelled(t *testing.T) {
 func TestThePasswordFileIsUsed(t *testing.T) {
 	r := dbtest.New(t, 1)
 	cfg := fleetOf(r)
-	cfg.DSN, cfg.PasswordFile = r.User+"@/", filepath.Join(t.TempDir(), "pw")
-	if err := os.WriteFile(cfg.PasswordFile, []byte(r.Password+"\r\n"), 0o600); err != nil {
+	cfg.DSN = r.User + "@/"
+	cfg.Set("password_file", filepath.Join(t.TempDir(), "pw"))
+	if err := os.WriteFile(cfg.Keys["password_file"], []byte(r.Password+"\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	wantFindings(t, compare(t, cfg, 0))

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	"github.com/caelus/caelus/internal/testdb/mimic"
@@ -55,7 +54,7 @@ func TestEachSystemIsNamedWithAdviceOnBehindProxy(t *testing.T) {
 func TestBehindProxyWithNoProxyIsAdvice(t *testing.T) {
 	r := dbtest.New(t, 1)
 	cfg := fleetOf(r)
-	cfg.BehindProxy = config.On
+	cfg.Set("behind_proxy", "true")
 	wantFindings(t, compare(t, cfg, 0)) // the relay has a port of its own, as a proxy would
 	cfg.Hosts[0].Addr = r.Server.Addr
 	wantFindings(t, compare(t, cfg, 0), "advice behind_proxy: remove behind_proxy")

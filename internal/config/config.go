@@ -8,12 +8,11 @@ package config
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
 
-// What follows mirrors the root package's types, which document each field.
+// The root package documents these types for users.
 
 // Off is an explicit none, 0 or false, and Auto leaves a setting to the pool.
 const (
@@ -26,15 +25,6 @@ type Switch int8
 
 // On turns a [Switch] on.
 const On Switch = 1
-
-// PrepareMode says who binds a statement's arguments.
-type PrepareMode string
-
-// The server binds arguments, or the driver escapes them.
-const (
-	PrepareServer PrepareMode = "server"
-	PrepareClient PrepareMode = "client"
-)
 
 // ResetMode says after which leases a connection's session is reset.
 type ResetMode string
@@ -53,25 +43,22 @@ type NewConn interface {
 	Exec(ctx context.Context, query string, args ...any) error
 }
 
-// Settings are what the fleet or one host sets. A zero field inherits.
+// Settings are what the fleet or one host sets. What is left out is inherited.
 type Settings struct {
-	DSN, PasswordFile string
-	MySQL             *mysql.Config
-	Credentials       func(ctx context.Context, addr string) (user, password string, err error)
-	OnConnect         func(ctx context.Context, conn NewConn) error
+	DSN          string
+	MySQL        *mysql.Config
+	Credentials  func(ctx context.Context, addr string) (user, password string, err error)
+	OnConnect    func(ctx context.Context, conn NewConn) error
+	SchemaLimits map[string]int
+	Keys         Keys // all that [Values] lists
+}
 
-	MaxConns, MinConns, MaxIdle, MaxConnsPerSchema, StatementCache int
-	TotalConns                                                     int
-	SchemaLimits                                                   map[string]int
-
-	AcquireTimeout, QueryTimeout, IdleTimeout, MaxLifetime time.Duration
-	Keepalive, LeakThreshold, MaxReplicaLag                time.Duration
-
-	Heartbeat, SchemaRole, AdminRole string
-	Prepare                          PrepareMode
-	ResetSessions                    ResetMode
-
-	StrictSessions, ReplicaFallback, FollowPrimary, BehindProxy, AutocommitGroups Switch
+// Set gives a key a value, as the file would spell it.
+func (s *Settings) Set(key, value string) {
+	if s.Keys == nil {
+		s.Keys = Keys{}
+	}
+	s.Keys[key] = value
 }
 
 // Host is one primary server, its replicas, and the schemas that live there.

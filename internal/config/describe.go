@@ -5,12 +5,9 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/go-sql-driver/mysql"
+	"github.com/caelus/caelus/internal/login"
 )
-
-const masked = "***"
 
 // Setting is a setting's name and its value, as the file would spell them.
 type Setting struct{ Name, Value string }
@@ -18,45 +15,20 @@ type Setting struct{ Name, Value string }
 // Describe returns the host's DSN, with its password masked, and then every
 // setting that has a value.
 func (h *HostPlan) Describe() []Setting {
-	s := h.settings
-	s.SchemaLimits = map[string]int{}
+	s := Settings{Keys: h.keys, SchemaLimits: map[string]int{}}
 	for _, limits := range slices.Backward(h.limits) {
 		maps.Copy(s.SchemaLimits, limits.entries)
 	}
-	return append([]Setting{{"dsn", h.login.masked()}}, describe(&s)...)
+	return append([]Setting{{"dsn", h.login.String()}}, s.describe()...)
 }
 
-func describe(s *Settings) []Setting {
-	var set []Setting
-	for _, row := range table {
-		if value := row.field.text(s); value != "" {
-			set = append(set, Setting{row.name, value})
+func (s Settings) describe() (set []Setting) {
+	for _, key := range settingNames("") {
+		if value := s.text(key); value != "" {
+			set = append(set, Setting{key, value})
 		}
 	}
 	return set
-}
-
-func (src *source) masked() string {
-	cfg := src.driver.Clone()
-	cfg.RejectReadOnly = src.rejectReadOnly
-	return maskedDSN(cfg)
-}
-
-// maskedDSN also masks user variables, which is how a DSN carries a key for
-// AES_DECRYPT, and anything named like a secret.
-func maskedDSN(cfg *mysql.Config) string {
-	cfg = cfg.Clone()
-	if cfg.Passwd != "" {
-		cfg.Passwd = masked
-	}
-	for key := range cfg.Params {
-		name := strings.ToLower(key)
-		if strings.Count(name, "@") == 1 || strings.Contains(name, "pass") || strings.Contains(name, "pwd") ||
-			strings.Contains(name, "secret") || strings.Contains(name, "token") {
-			cfg.Params[key] = masked
-		}
-	}
-	return strings.ReplaceAll(cfg.FormatDSN(), "=%2A%2A%2A", "="+masked)
 }
 
 // LogValue gives log/slog the settings that are set, without the password.
@@ -88,17 +60,17 @@ func (c Config) LogValue() slog.Value {
 func (s Settings) attrs() []slog.Attr {
 	var attrs []slog.Attr
 	if s.DSN != "" {
-		dsn := masked // there is no telling where the password is in a malformed one
-		if src, err := fleetSource(s.DSN); err == nil {
-			dsn = src.masked()
-			inherit(&s, &src.params)
+		dsn := login.Masked // there is no telling where the password is in a malformed one
+		if src, err := fleetSource(Settings{DSN: s.DSN}); err == nil {
+			dsn = src.String()
+			s = s.over(src.params)
 		}
 		attrs = append(attrs, slog.String("dsn", dsn))
 	}
 	if s.MySQL != nil {
-		attrs = append(attrs, slog.String("mysql", maskedDSN(s.MySQL)))
+		attrs = append(attrs, slog.String("mysql", login.Mask(s.MySQL)))
 	}
-	for _, set := range describe(&s) {
+	for _, set := range s.describe() {
 		attrs = append(attrs, slog.String(set.Name, set.Value))
 	}
 	return attrs

@@ -2,12 +2,16 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
-	"strings"
+	"reflect"
+	"slices"
 	"time"
+
+	"github.com/caelus/caelus/internal/login"
 )
 
 const (
@@ -18,140 +22,128 @@ const (
 // A level is what the fleet, or one host, says for itself.
 type level struct {
 	owner
-	keys Settings // what it sets directly
-	dsn  *source  // nil if it has neither DSN nor MySQL
-
+	direct Settings      // what it sets outside its DSN
+	source *source       // nil if it has neither DSN nor MySQL
 	limits *schemaLimits // nil if it has none
 }
 
 // newLevel adds the names in the level's schema_limits to limited.
-func newLevel(o owner, s Settings, limited *int) (level, error) {
-	for _, row := range table {
-		if err := row.field.check(&s); err != nil {
-			return level{}, o.wrong(row.name, err)
+func newLevel(o owner, s Settings, limited *int) (l level, err error) {
+	l = level{owner: o, direct: s}
+	l.direct.Keys = nil
+	for _, key := range slices.Sorted(maps.Keys(s.Keys)) {
+		if err := l.direct.parse(key, s.Keys[key]); err != nil {
+			return l, o.wrong(key, fmt.Errorf("%s %w", shown(s.Keys[key]), err))
 		}
 	}
-	s.SchemaLimits = maps.Clone(s.SchemaLimits)
-	l := level{owner: o, keys: s}
-	var err error
-	switch {
-	case s.DSN != "" && s.MySQL != nil:
-		err = errors.New("both DSN and MySQL are set; keep one")
-	case s.DSN != "":
-		l.dsn, err = fleetSource(s.DSN)
-	case s.MySQL != nil:
-		l.dsn, err = driverSource(s.MySQL)
+	if s.DSN != "" || s.MySQL != nil {
+		if l.source, err = fleetSource(s); err != nil {
+			return l, o.wrong("dsn", err)
+		}
+		for _, param := range l.source.params.describe() {
+			if direct := l.direct.text(param.Name); direct != "" && direct != param.Value {
+				return l, o.wrong(param.Name, fmt.Errorf("is %s, but a parameter of the dsn makes it %s; keep one", shown(direct), shown(param.Value)))
+			}
+		}
 	}
-	if err != nil {
-		return level{}, o.wrong("dsn", err)
-	}
-	if l.limits, err = expandLimits(l.all().SchemaLimits, limited); err != nil {
-		return level{}, o.wrong(schemaLimitsKey, err)
-	}
-	return l, l.checkAgreement()
-}
-
-// checkAgreement refuses a level that says one thing in two ways.
-func (l level) checkAgreement() error {
 	all := l.all()
-	if all.PasswordFile != "" && all.Credentials != nil {
-		return l.wrong("password_file", errors.New("the callback Credentials is set as well; keep one"))
+	if all.Keys["password_file"] != "" && s.Credentials != nil {
+		return l, o.wrong("password_file", errors.New("the callback Credentials is set as well; keep one"))
 	}
-	if l.dsn == nil {
-		return nil
+	if l.limits, err = expandLimits(all.SchemaLimits, limited); err != nil {
+		return l, o.wrong(limitsKey, err)
 	}
-	for _, row := range table {
-		if key, param := row.field.text(&l.keys), row.field.text(&l.dsn.params); key != "" && param != "" && key != param {
-			return l.wrong(row.name, fmt.Errorf("is %s, but a parameter of the dsn makes it %s; keep one", shown(key), shown(param)))
-		}
-	}
-	return nil
+	return l, nil
 }
 
-// all returns the level's keys together with its DSN's pool_ parameters.
+// all returns a copy of the level's settings, with its DSN's pool_ parameters.
 func (l level) all() Settings {
-	s := l.keys
-	if l.dsn != nil {
-		inherit(&s, &l.dsn.params)
+	if l.source == nil {
+		return l.direct.over(Settings{})
 	}
-	return s
+	return l.direct.over(l.source.params)
 }
 
-// over resolves a host's level on top of the fleet's.
-func (l level) over(shared level) (*HostPlan, error) {
-	s, dsn := l.all(), cmp.Or(l.dsn, shared.dsn)
-	if l.dsn != nil {
-		shared.dsn = nil // replaced whole, with its parameters
-		if len(shared.keys.SchemaLimits) == 0 {
+// resolve returns the plan of a host's level on top of the fleet's.
+func (l level) resolve(shared level) (h *HostPlan, err error) {
+	own, src := l.all(), cmp.Or(l.source, shared.source)
+	if l.source != nil {
+		shared.source = nil // replaced whole, with its parameters
+		if len(shared.direct.SchemaLimits) == 0 {
 			shared.limits = nil
 		}
 	}
 	inherited := shared.all()
-	if s.PasswordFile != "" || s.Credentials != nil || l.dsn != nil && l.dsn.driver.Passwd != "" {
-		inherited.PasswordFile = ""
-	} else {
-		s.Credentials = inherited.Credentials
+	h = &HostPlan{credentials: inherited.Credentials, limits: slices.DeleteFunc([]*schemaLimits{l.limits, shared.limits}, func(s *schemaLimits) bool { return s == nil })}
+	if own.Keys["password_file"] != "" || own.Credentials != nil || l.source != nil && l.source.HasPassword {
+		h.credentials = own.Credentials
+		delete(inherited.Keys, "password_file")
 	}
-	if s.OnConnect == nil {
-		s.OnConnect = inherited.OnConnect
+	if own.Keys["schema_role"] == none {
+		delete(inherited.Keys, "admin_role") // a host that opts out of the fleet's roles opts out of both
 	}
-	inherit(&s, &inherited)
-
-	if dsn == nil {
-		if s.Credentials == nil {
-			return nil, theFleet.wrong("dsn", errors.New("is missing; add one such as app:${DB_PASSWORD}@/"))
-		}
-		dsn = emptySource()
+	if own.OnConnect == nil {
+		own.OnConnect = inherited.OnConnect
 	}
-	return l.finish(s, dsn, shared.limits)
-}
-
-// finish applies the defaults and checks the settings against each other.
-func (l level) finish(s Settings, dsn *source, fleetLimits *schemaLimits) (*HostPlan, error) {
-	h := &HostPlan{OnConnect: s.OnConnect}
-	inherit(&h.settings, &s)
-	inherit(&h.settings, &defaults)
-	if most := h.settings.MaxConns; most != Auto && (h.settings.MaxIdle == Auto || h.settings.MaxIdle > most) {
-		h.settings.MaxIdle = most
+	if hook := own.OnConnect; hook != nil {
+		h.OnConnect = func(ctx context.Context, conn NewConn) error { return hook(login.WithoutValues(ctx), conn) }
 	}
-	if strings.EqualFold(l.all().SchemaRole, none) && l.all().AdminRole == "" {
-		h.settings.AdminRole = none // a host that opts out of the fleet's roles opts out of both
+	if src == nil && h.credentials == nil {
+		return nil, theFleet.wrong("dsn", errors.New("is missing; add one such as app:${DB_PASSWORD}@/"))
 	}
-	h.Values = valuesOf(&h.settings)
-	for _, limits := range []*schemaLimits{l.limits, fleetLimits} {
-		if limits != nil {
-			h.limits = append(h.limits, limits)
-		}
+	if src == nil {
+		src, _ = fleetSource(Settings{}) // the driver's defaults
 	}
-	h.RetryReadOnly = dsn.rejectReadOnly
-	h.DialTimeout = cmp.Or(max(dsn.driver.Timeout, 0), defaultDialTimeout)
-
-	switch {
-	case h.MinConns > h.MaxConns:
-		return nil, l.blame(fmt.Errorf("min_conns %d is above max_conns %d; lower the one or raise the other", h.MinConns, h.MaxConns),
-			"min_conns", "max_conns")
-	case h.MinConns > h.MaxIdle:
-		return nil, l.blame(fmt.Errorf("min_conns %d is above max_idle %d; lower the one or raise the other", h.MinConns, h.MaxIdle),
-			"min_conns", "max_idle")
-	case h.TotalConns > 0 && h.MinConns > h.TotalConns:
-		return nil, l.blame(fmt.Errorf("min_conns %d is above total_conns %d; lower the one or raise the other", h.MinConns, h.TotalConns),
-			"min_conns", "total_conns")
-	case h.ClientPrepare && dsn.unsafeCharset:
-		return nil, l.blame(errUnsafeCharset, "prepare")
-	}
-	if key, err := h.checkRoles(dsn.driver); err != nil {
-		return nil, l.blame(err, key)
-	}
-	h.login = &login{source: dsn, credentials: s.Credentials}
-	if s.PasswordFile != "" {
+	h.login, h.keys = src.Login, own.over(inherited).Keys
+	if path := h.keys["password_file"]; path != "" {
 		// The process may change its directory between dials.
-		path, err := filepath.Abs(s.PasswordFile)
-		if err != nil {
+		if h.keys["password_file"], err = filepath.Abs(path); err != nil {
 			return nil, l.blame(err, "password_file")
 		}
-		h.login.passwordFile, h.settings.PasswordFile = path, path
 	}
-	return h, nil
+	h.fillValues()
+	return h, l.checkTogether(h)
+}
+
+// fillValues adds the defaults to h.keys, and sets h.Values from them.
+func (h *HostPlan) fillValues() {
+	values := reflect.ValueOf(&h.Values).Elem()
+	for _, row := range table {
+		text := cmp.Or(h.keys[row.key], row.fallback)
+		h.keys[row.key] = text
+		if row.field.Type == reflect.TypeFor[string]() && text == row.fallback {
+			continue // such a default, as none or ping, is a word for no text
+		}
+		row.store(values.FieldByIndex(row.field.Index), text, 0)
+	}
+	h.RetryReadOnly, h.DialTimeout = h.login.RejectReadOnly, cmp.Or(max(h.login.Timeout, 0), defaultDialTimeout)
+	if h.MaxIdle == Auto {
+		h.MaxIdle = maxCount
+	}
+	if h.MaxConns == Auto {
+		h.AutoMaxConns, h.MaxConns = true, max(autoBase, h.MinConns)
+	} else if h.MaxIdle > h.MaxConns {
+		h.MaxIdle, h.keys["max_idle"] = h.MaxConns, h.keys["max_conns"]
+	}
+}
+
+// checkTogether checks a host's settings against each other.
+func (l level) checkTogether(h *HostPlan) error {
+	for _, most := range []struct {
+		key   string
+		value int
+	}{{"max_conns", h.MaxConns}, {"max_idle", h.MaxIdle}, {"total_conns", cmp.Or(h.TotalConns, maxCount)}} {
+		if h.MinConns > most.value {
+			return l.blame(fmt.Errorf("min_conns %d is above %s %d; lower the one or raise the other", h.MinConns, most.key, most.value), "min_conns", most.key)
+		}
+	}
+	if h.ClientPrepare && h.login.UnsafeCharset {
+		return l.blame(login.ErrUnsafeCharset, "prepare")
+	}
+	if key, err := h.checkRoles(h.login.MultiStatements); err != nil {
+		return l.blame(err, key)
+	}
+	return nil
 }
 
 // blame places err at the first of the keys that this host sets, else at its
@@ -159,60 +151,12 @@ func (l level) finish(s Settings, dsn *source, fleetLimits *schemaLimits) (*Host
 func (l level) blame(err error, keys ...string) error {
 	own := l.all()
 	for _, key := range keys {
-		if row, _ := findSetting(key); row.field.text(&own) != "" {
+		if own.Keys[key] != "" {
 			return l.wrong(key, err)
 		}
 	}
-	if l.dsn != nil {
+	if l.source != nil {
 		return l.wrong("dsn", err)
 	}
 	return theFleet.wrong(keys[0], err)
-}
-
-func valuesOf(s *Settings) Values {
-	v := Values{
-		MaxConns:          s.MaxConns,
-		MinConns:          zeroIfOff(s.MinConns),
-		MaxIdle:           zeroIfOff(s.MaxIdle),
-		MaxConnsPerSchema: zeroIfOff(s.MaxConnsPerSchema),
-		StatementCache:    zeroIfOff(s.StatementCache),
-		AcquireTimeout:    zeroIfOff(s.AcquireTimeout),
-		QueryTimeout:      zeroIfOff(s.QueryTimeout),
-		IdleTimeout:       zeroIfOff(s.IdleTimeout),
-		MaxLifetime:       zeroIfOff(s.MaxLifetime),
-		Keepalive:         zeroIfOff(s.Keepalive),
-		LeakThreshold:     zeroIfOff(s.LeakThreshold),
-		MaxReplicaLag:     zeroIfOff(s.MaxReplicaLag),
-		ClientPrepare:     s.Prepare == PrepareClient,
-		StrictSessions:    s.StrictSessions == On,
-		ReplicaFallback:   s.ReplicaFallback == On,
-		FollowPrimary:     s.FollowPrimary == On,
-		BehindProxy:       s.BehindProxy,
-		ResetSessions:     s.ResetSessions,
-		TotalConns:        zeroIfOff(s.TotalConns),
-		AutocommitGroups:  s.AutocommitGroups == On,
-	}
-	if s.MaxConns == Auto {
-		v.AutoMaxConns, v.MaxConns = true, max(autoBase, v.MinConns)
-	}
-	if s.MaxIdle == Auto {
-		v.MaxIdle = maxCount
-	}
-	if !strings.EqualFold(s.SchemaRole, none) {
-		v.SchemaRole = s.SchemaRole
-	}
-	if !strings.EqualFold(s.AdminRole, none) {
-		v.AdminRole = s.AdminRole
-	}
-	if !strings.EqualFold(s.Heartbeat, ping) {
-		v.Heartbeat = s.Heartbeat
-	}
-	return v
-}
-
-func zeroIfOff[T int | time.Duration](v T) T {
-	if v == Off {
-		return 0
-	}
-	return v
 }

@@ -3,13 +3,25 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
+
+	"github.com/caelus/caelus/internal/login"
 )
 
 // Load reads and validates a YAML file. An error in it gives the file, the
 // line, the key and a fix.
 func Load(path string) (Config, error) {
 	cfg, _, err := load(path, new(Plan))
+	return cfg, err
+}
+
+// LoadText is Load for a file's text. Errors call it name, and relative
+// paths in it start at the working directory.
+func LoadText(name string, text []byte) (Config, error) {
+	cfg, _, err := parse(name, text, decoder{}, new(Plan))
 	return cfg, err
 }
 
@@ -52,34 +64,48 @@ func load(path string, old *Plan) (Config, *Plan, error) {
 	if err != nil {
 		return Config{}, nil, err
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return Config{}, nil, err
-	}
-	cfg, plan, err := parse(text, dir, old)
-	if inFile := (*FileError)(nil); errors.As(err, &inFile) {
-		inFile.Path = path
-	}
-	return cfg, plan, err
+	return parse(path, text, decoder{dir: filepath.Dir(path)}, old)
 }
 
-// parse takes relative paths to start at dir. Its errors are FileErrors that lack their Path.
-func parse(text []byte, dir string, old *Plan) (Config, *Plan, error) {
+func parse(path string, text []byte, d decoder, old *Plan) (cfg Config, plan *Plan, err error) {
+	if d.dir, err = filepath.Abs(d.dir); err != nil {
+		return Config{}, nil, err
+	}
 	root, err := parseYAML(text)
-	if err != nil {
-		return Config{}, nil, err
-	}
-	d := decoder{dir: dir, lines: map[spot]int{}, entryLines: map[spot][]int{}}
-	cfg, err := d.config(root)
-	if err != nil {
-		return Config{}, nil, err
-	}
-	plan, err := Resolve(old.carryInto(cfg))
 	if err == nil {
-		err = plan.checkRepeats(cfg)
+		cfg, err = d.config(root)
+	}
+	if err == nil {
+		plan, err = Resolve(old.carryInto(cfg))
 	}
 	if m := (*mistake)(nil); errors.As(err, &m) {
-		return Config{}, nil, &FileError{Line: d.line(m.spot), Key: m.key, Err: m.err}
+		err = &FileError{Line: d.line(m.spot), Key: m.key, Err: m.err}
 	}
-	return cfg, plan, err
+	if err != nil {
+		return Config{}, nil, inFile(path, err)
+	}
+	return cfg, plan, nil
+}
+
+func inFile(path string, err error) error {
+	if e := (*FileError)(nil); errors.As(err, &e) {
+		e.Path = path
+	}
+	return err
+}
+
+func readAtMost(path string, limit int64, limitText string) ([]byte, error) {
+	file, err := os.Open(path)
+	if unopened := (*fs.PathError)(nil); errors.As(err, &unopened) && login.MayBeDSN(path) {
+		unopened.Path = "the path (not shown, as it looks like a DSN)"
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(text)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %s", path, limitText)
+	}
+	return text, err
 }

@@ -66,11 +66,11 @@ func TestLoadReadsAFleet(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Config{
-		Settings: Settings{DSN: "app:" + secret + "@/?parseTime=true", MaxConns: 8},
+		Settings: Settings{DSN: "app:" + secret + "@/?parseTime=true", Keys: Keys{"max_conns": "8"}},
 		Shards:   []string{"orders_{0..7}"},
 		Hosts: []Host{
 			{Name: "db1", Addr: "10.0.0.1:3306", Replicas: []string{"10.0.1.1:3306"}, Schemas: []string{"orders_{0..3}"}},
-			{Name: "db2", Addr: "10.0.0.2:3306", Schemas: []string{"orders_{4..7}", "tenant_*"}, Settings: Settings{StrictSessions: Off}},
+			{Name: "db2", Addr: "10.0.0.2:3306", Schemas: []string{"orders_{4..7}", "tenant_*"}, Settings: Settings{Keys: Keys{"strict_sessions": "false"}}},
 		},
 	}
 	if !reflect.DeepEqual(got, want) {
@@ -197,9 +197,9 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"max_conns: 8", "max_conns: ${CAELUS_TEST_PASSWORD}", 2, "max_conns", "${CAELUS_TEST_PASSWORD}"},
 		{"max_conns: 8", "max_conns: !env N", 2, "max_conns", "${NAME}"},
 		{"max_conns: 8", "max_conns:8", 2, "max_conns", "space after"},
-		{"dsn: ", "dsn:\u00a0", 1, "dsn", "non-breaking"},
-		{"max_conns: ", "max_conns:\u00a0", 2, "max_conns", "non-breaking"},
-		{"dsn: ", "```yaml\ndsn: ", 1, "", "Markdown"},
+		{"dsn: ", "dsn:\u00a0", 2, "max_conns", "the line above"},
+		{"max_conns: ", "max_conns:\u00a0", 2, "max_conns", "plain spaces"},
+		{"dsn: ", "```yaml\ndsn: ", 1, "", "not valid YAML"},
 		{"10.0.0.2:3306", "3306", 10, "addr", "not an address"},
 		{"10.0.0.2:3306", "10.0.0.2.3306", 10, "addr", "not an address"},
 		{"max_conns: 8", "heartbeat: 30s", 2, "heartbeat", "SELECT 1"},
@@ -212,7 +212,7 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"max_conns: 8", "password_file: ${CAELUS_TEST_PASSWORD}", 2, "password_file", "names no file"},
 		{"schemas: orders", "databases: orders", 8, "databases", "did you mean schemas?"},
 		{"orders_{0..7}", "8", 3, "shards", "not a count"},
-		{"max_conns: 8", "prepare: both", 2, "prepare", "server or client"},
+		{"max_conns: 8", "prepare: both", 2, "prepare", "client or server"},
 		{"max_conns: 8", "max_conns: 8\nmax_conns: 9", 3, "max_conns", "line 2"},
 		{"max_conns: 8", "max_conns: 8\nmin_conns: 9", 3, "min_conns", "above max_conns 8"},
 		{"max_conns: 8", "max_idle: 1\nmin_conns: 2", 3, "min_conns", "above max_idle 1"},
@@ -245,7 +245,7 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"orders_{0..3}", "{0..3}", 8, "schemas", "needs quotes"},
 		{"orders_{0..3}", "orders_0, orders_1", 8, "schemas", "own line"},
 		{"tenant_*", "*_eu", 14, "", "needs quotes"},
-		{"    addr: 10.0.0.2", "\taddr: 10.0.0.2", 10, "addr", "spaces, not tabs"},
+		{"    addr: 10.0.0.2", "\taddr: 10.0.0.2", 10, "addr", "plain spaces"},
 		{"CAELUS_TEST_PASSWORD", "CAELUS_TEST_UNSET", 1, "dsn", "CAELUS_TEST_UNSET is not set"},
 		{"${CAELUS_TEST_PASSWORD}", "${" + secret, 1, "dsn", "${NAME}"},
 		{"@/?parseTime=true", "@", 1, "dsn", "no slash"},
@@ -357,7 +357,7 @@ func FuzzLoad(f *testing.F) {
 		if strings.Count(text, "..") > 0 && longNumber.MatchString(text) {
 			t.Skip("a large range is only slow")
 		}
-		cfg, _, err := parse([]byte(text), "/etc", new(Plan))
+		cfg, err := LoadText("fuzz", []byte(text))
 		if err != nil {
 			if !errors.As(err, new(*FileError)) {
 				t.Fatalf("not a FileError: %v", err)
@@ -371,4 +371,21 @@ func FuzzLoad(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestALongListOfLimitsLoads(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("dsn: app@/\nhosts: [{addr: a}]\nschema_limits:\n")
+	for i := range 50_000 {
+		fmt.Fprintf(&text, "  s%d: %d\n", i, i%9+1)
+	}
+	wantLimits(t, loadText(t, text.String()).Hosts[0], map[string]int{"s0": 1, "s49999": 49999%9 + 1})
+}
+
+func TestABlockThatNothingUsesMayHoldAnything(t *testing.T) {
+	const text = "x-old: &old {max_conns: 1, max_conns: 2, [a]: b}\ndsn: app@/\nhosts: [{addr: a}]\n"
+	loadText(t, text)
+	if _, err := LoadText("f", []byte(text+"<<: *old")); err == nil || !strings.HasPrefix(err.Error(), "f:1: max_conns: is already set") {
+		t.Errorf("once it is used: %v", err)
+	}
 }

@@ -91,7 +91,7 @@ func TestEachServerIsVerifiedByItsOwnNameUnlessOneWasSet(t *testing.T) {
 
 func TestThePasswordFileIsReadAtEachDial(t *testing.T) {
 	path := writeFile(t, "")
-	h := oneHost(t, Settings{DSN: "app:old@/", PasswordFile: path}, Settings{})
+	h := oneHost(t, Settings{DSN: "app:old@/", Keys: Keys{"password_file": path}}, Settings{})
 	for text, want := range map[string]string{"a": "a", "b\n": "b", "\uFEFFc\r\n": "c", "\td \n\n": "\td "} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -119,10 +119,10 @@ func TestTheNearestPasswordWins(t *testing.T) {
 	}{
 		{Settings{DSN: "app:dsn@/", Credentials: callback("")}, Settings{}, "app:for db1:3306"},
 		{Settings{Credentials: callback("iam")}, Settings{}, "iam:for db1:3306"},
-		{Settings{DSN: "app@/", Credentials: callback("iam")}, Settings{PasswordFile: file}, "app:file"},
-		{Settings{DSN: "app@/", PasswordFile: file}, Settings{Credentials: callback("")}, "app:for db1:3306"},
-		{Settings{DSN: "app@/", PasswordFile: file}, Settings{DSN: "own:dsn@/"}, "own:dsn"},
-		{Settings{DSN: "app@/", PasswordFile: file}, Settings{DSN: "own@/"}, "own:file"},
+		{Settings{DSN: "app@/", Credentials: callback("iam")}, Settings{Keys: Keys{"password_file": file}}, "app:file"},
+		{Settings{DSN: "app@/", Keys: Keys{"password_file": file}}, Settings{Credentials: callback("")}, "app:for db1:3306"},
+		{Settings{DSN: "app@/", Keys: Keys{"password_file": file}}, Settings{DSN: "own:dsn@/"}, "own:dsn"},
+		{Settings{DSN: "app@/", Keys: Keys{"password_file": file}}, Settings{DSN: "own@/"}, "own:file"},
 	} {
 		h := oneHost(t, c.shared, c.own)
 		if cfg := driverFor(t, h, h.Addr); cfg.User+":"+cfg.Passwd != c.want {
@@ -150,13 +150,13 @@ func TestSameSessions(t *testing.T) {
 		old, new Settings
 		same     bool
 	}{
-		{Settings{DSN: dsn}, Settings{DSN: "app:rotated@/?a=1&b=2&timeout=1s&pool_max_conns=1&rejectReadOnly=1", Keepalive: Off}, true},
+		{Settings{DSN: dsn}, Settings{DSN: "app:rotated@/?a=1&b=2&timeout=1s&pool_max_conns=1&rejectReadOnly=1", Keys: Keys{"keepalive": none}}, true},
 		{Settings{DSN: dsn}, Settings{MySQL: stockConfig(t, dsn)}, true},
 		{withTLS(&tls.Config{}), withTLS(&tls.Config{}), true},
 		{Settings{DSN: dsn}, Settings{DSN: "other:pw@/?a=1&b=2"}, false},
 		{Settings{DSN: dsn}, Settings{DSN: "app:pw@/?b=2&a=1"}, false},
 		{Settings{DSN: dsn}, Settings{DSN: dsn + "&parseTime=true"}, false},
-		{Settings{DSN: dsn}, Settings{DSN: dsn, Prepare: PrepareClient}, false},
+		{Settings{DSN: dsn}, Settings{DSN: dsn, Keys: Keys{"prepare": "client"}}, false},
 		{Settings{DSN: dsn}, Settings{DSN: dsn, OnConnect: func(context.Context, NewConn) error { return nil }}, false},
 		{Settings{DSN: dsn}, withTLS(&tls.Config{}), false},
 		{withTLS(&tls.Config{}), withTLS(&tls.Config{RootCAs: x509.NewCertPool()}), false},
@@ -169,7 +169,7 @@ func TestSameSessions(t *testing.T) {
 
 func TestPrintingAndLoggingNeverShowAPassword(t *testing.T) {
 	cfg := Config{
-		Settings: Settings{DSN: "app:" + secret + "@/?@key=" + secret, MaxConns: 8},
+		Settings: Settings{DSN: "app:" + secret + "@/?@key=" + secret, Keys: Keys{"max_conns": "8"}},
 		Hosts:    []Host{{Name: "db1", Addr: "a", Settings: Settings{MySQL: stockConfig(t, "own:"+secret+"@/")}}},
 	}
 	plan := resolve(t, cfg)

@@ -2,10 +2,11 @@ package config
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/caelus/caelus/internal/login"
 )
 
 // A spot is a place in a Config, for which Load can find a line.
@@ -53,23 +54,7 @@ func (o owner) wrongEntry(key string, entry int, err error) error {
 	return &mistake{spot{o.host, key, entry}, o.name, err}
 }
 
-// shown quotes a user's text for an error. It cuts long text short, and hides
-// what may be a DSN in the wrong place.
-func shown(text string) string {
-	const most = 80
-	if mayBeDSN(text) {
-		return "the value (not shown, as it may hold a password)"
-	}
-	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
-	}
-	return strconv.Quote(text)
-}
-
-func mayBeDSN(text string) bool {
-	_, afterColon, _ := strings.Cut(text, ":")
-	return strings.Contains(afterColon, "@")
-}
+func shown(text string) string { return login.Quote(text) }
 
 // nearest returns the known name that a misspelt one most likely means.
 func nearest(name string, known []string) string {

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 )
 
+const maxSchemaName = 64 // characters, as on the servers
+
 // CheckSchemaName returns an error if no server would accept name for a schema.
 func CheckSchemaName(name string) error {
 	if fault := nameFault(name); fault != "" {

@@ -7,10 +7,23 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/caelus/caelus/internal/login"
 )
+
+const (
+	// MaxSchemas is the most names and patterns that the hosts may list between
+	// them once their ranges are expanded, and also the most shards.
+	MaxSchemas = 1_000_000
+
+	maxHosts    = 10_000
+	maxServers  = 20_000 // primaries and replicas
+	maxHostName = 255    // bytes
+)
+
+var errTooManyServers = errors.New("the hosts and their replicas pass the limit of 20,000 servers; check for a long list that several hosts share")
 
 // Plan is a validated Config with every name expanded and every setting at its
 // final value. Nothing changes it, so any number of goroutines may read it.
@@ -48,43 +61,15 @@ type HostPlan struct {
 	// Schemas and Patterns are what the host lists, with ranges expanded.
 	Schemas, Patterns []string
 
-	login    *login
-	carry    carrier
-	limits   []*schemaLimits // its own, then the fleet's
-	settings Settings        // only the table's fields, for Describe
-}
-
-// Values are a host's settings after inheritance and defaults. A zero
-// MaxConnsPerSchema or duration means none.
-type Values struct {
-	// Under AutoMaxConns, MaxConns is the base from which the pool grows: 16, or
-	// MinConns if that is more. MaxIdle may then be above it, and by default is
-	// above any size that the pool can reach.
-	MaxConns, MinConns, MaxIdle, MaxConnsPerSchema int
-	AutoMaxConns                                   bool
-
-	TotalConns int // over all processes, or 0 for none
-
-	// SchemaRole is a template: see [HostPlan.RoleFor]. Either is "" for none.
-	SchemaRole, AdminRole string
-
-	StatementCache int // Auto, 0 for off, or a number of statements
-
-	AcquireTimeout, QueryTimeout, IdleTimeout, MaxLifetime time.Duration
-	Keepalive, LeakThreshold, MaxReplicaLag                time.Duration
-
-	DialTimeout time.Duration // the DSN's timeout; never zero
-	Heartbeat   string        // SQL, or "" for the protocol's ping
-
-	ClientPrepare, StrictSessions, ReplicaFallback, FollowPrimary, AutocommitGroups bool
-
-	BehindProxy   Switch // On, Off or Auto
-	ResetSessions ResetMode
-
-	RetryReadOnly bool // the DSN had rejectReadOnly
+	login       *login.Login
+	credentials func(ctx context.Context, addr string) (user, password string, err error)
+	carry       carrier
+	limits      []*schemaLimits // its own, then the fleet's
+	keys        Keys            // for Describe
 }
 
 // Resolve validates cfg and returns its plan, which shares no mutable memory with it.
+// Every fleet passes through it, from a file or from code.
 func Resolve(cfg Config) (*Plan, error) {
 	switch {
 	case len(cfg.Hosts) == 0:
@@ -117,6 +102,9 @@ func Resolve(cfg Config) (*Plan, error) {
 	if err := p.number(cfg.Shards); err != nil {
 		return nil, err
 	}
+	if err := cmp.Or(p.checkRepeatedAddresses(cfg), p.checkRepeatedSchemas(cfg)); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -138,15 +126,15 @@ func (p *Plan) addHost(h Host, shared level) error {
 	if err != nil {
 		return err
 	}
-	plan, err := own.over(shared)
+	plan, err := own.resolve(shared)
 	if err != nil {
 		return err
 	}
-	if plan.Addr, err = plan.login.address(h.Addr); err != nil {
+	if plan.Addr, err = plan.login.Address(h.Addr); err != nil {
 		return o.wrong("addr", err)
 	}
 	for i, addr := range h.Replicas {
-		if addr, err = plan.login.address(addr); err != nil {
+		if addr, err = plan.login.Address(addr); err != nil {
 			return o.wrongEntry("replicas", i, err)
 		}
 		plan.Replicas = append(plan.Replicas, addr)

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -50,26 +52,24 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestAHostInheritsEverySettingAndCanOverrideEach(t *testing.T) {
-	shared := Settings{
-		DSN: "app@/?timeout=3s&rejectReadOnly=true", MaxConns: 9, MinConns: 2, MaxIdle: 3, MaxConnsPerSchema: 4, StatementCache: 5,
-		AcquireTimeout: 1e9, QueryTimeout: 2e9, IdleTimeout: 3e9, MaxLifetime: 4e9, Keepalive: 5e9, LeakThreshold: 6e9, MaxReplicaLag: 7e9,
-		Heartbeat: "DO 1", Prepare: PrepareClient, StrictSessions: On, ReplicaFallback: On, FollowPrimary: On,
-		BehindProxy: On, ResetSessions: ResetAlways,
-	}
+	shared := Settings{DSN: "app@/?timeout=3s&rejectReadOnly=true", Keys: Keys{
+		"max_conns": "9", "total_conns": "20", "min_conns": "2", "max_idle": "3", "max_conns_per_schema": "4", "statement_cache": "5",
+		"acquire_timeout": "1s", "query_timeout": "2s", "idle_timeout": "3s", "max_lifetime": "4s", "keepalive": "5s",
+		"leak_threshold": "6s", "max_replica_lag": "7s", "heartbeat": "DO 1", "prepare": "client", "strict_sessions": "true",
+		"replica_fallback": "true", "follow_primary": "true", "behind_proxy": "true", "reset_sessions": "always", "autocommit_groups": "true",
+	}}
 	want := Values{
 		MaxConns: 9, MinConns: 2, MaxIdle: 3, MaxConnsPerSchema: 4, StatementCache: 5,
 		AcquireTimeout: 1e9, QueryTimeout: 2e9, IdleTimeout: 3e9, MaxLifetime: 4e9, Keepalive: 5e9, LeakThreshold: 6e9, MaxReplicaLag: 7e9,
 		Heartbeat: "DO 1", ClientPrepare: true, StrictSessions: true, ReplicaFallback: true, FollowPrimary: true,
-		DialTimeout: 3e9, RetryReadOnly: true, BehindProxy: On, ResetSessions: ResetAlways,
+		DialTimeout: 3e9, RetryReadOnly: true, BehindProxy: On, TotalConns: 20, AutocommitGroups: true, ResetSessions: ResetAlways,
 	}
 	if got := oneHost(t, shared, Settings{}).Values; got != want {
 		t.Errorf("inherited %+v", got)
 	}
-	own := Settings{
-		MaxConns: 1, MinConns: Off, MaxIdle: Off, MaxConnsPerSchema: Off, StatementCache: Off,
-		AcquireTimeout: Off, QueryTimeout: Off, IdleTimeout: Off, MaxLifetime: Off, Keepalive: Off, LeakThreshold: Off, MaxReplicaLag: Off,
-		Heartbeat: "ping", Prepare: PrepareServer, StrictSessions: Off, ReplicaFallback: Off, FollowPrimary: Off,
-		BehindProxy: Auto, ResetSessions: ResetSeen,
+	own := Settings{Keys: Keys{"max_conns": "1", "heartbeat": "ping", "prepare": "server", "behind_proxy": "auto", "reset_sessions": "seen"}}
+	for key := range shared.Keys {
+		own.Set(key, cmp.Or(own.Keys[key], "0"))
 	}
 	if got := oneHost(t, shared, own).Values; got != (Values{MaxConns: 1, DialTimeout: 3e9, RetryReadOnly: true, BehindProxy: Auto, ResetSessions: ResetSeen}) {
 		t.Errorf("overrode to %+v", got)
@@ -88,13 +88,13 @@ hosts: [{addr: a, min_conns: 0, max_idle: 0, statement_cache: 0, query_timeout: 
 }
 
 func TestMaxIdleNeverPassesMaxConns(t *testing.T) {
-	if h := oneHost(t, Settings{DSN: "app@/", MaxIdle: 8}, Settings{MaxConns: 4}); h.MaxIdle != 4 {
+	if h := oneHost(t, Settings{DSN: "app@/", Keys: Keys{"max_idle": "8"}}, Settings{Keys: Keys{"max_conns": "4"}}); h.MaxIdle != 4 {
 		t.Errorf("max_idle is %d", h.MaxIdle)
 	}
 }
 
 func TestAHostsDSNReplacesTheFleetsWithItsParameters(t *testing.T) {
-	h := oneHost(t, Settings{DSN: "app@/?pool_max_conns=3&interpolateParams=true", MinConns: 1}, Settings{DSN: "other@/?pool_keepalive=2s"})
+	h := oneHost(t, Settings{DSN: "app@/?pool_max_conns=3&interpolateParams=true", Keys: Keys{"min_conns": "1"}}, Settings{DSN: "other@/?pool_keepalive=2s"})
 	if h.MaxConns != 16 || h.ClientPrepare || h.MinConns != 1 || h.Keepalive != 2*time.Second {
 		t.Errorf("got %+v", h.Values)
 	}
@@ -103,27 +103,20 @@ func TestAHostsDSNReplacesTheFleetsWithItsParameters(t *testing.T) {
 func TestResolveRefuses(t *testing.T) {
 	callback := func(context.Context, string) (string, string, error) { return "", "", nil }
 	for want, s := range map[string]Settings{
-		"host db1: max_conns":       {MaxConns: Off},
-		"host db1: min_conns":       {MinConns: Auto},
-		"host db1: statement_cache": {StatementCache: -3},
-		"host db1: query_timeout":   {QueryTimeout: 30},
-		"host db1: follow_primary":  {FollowPrimary: 2},
-		"host db1: strict_sessions": {StrictSessions: Auto},
-		"auto, true or false":       {BehindProxy: 2},
-		"changed, always or seen":   {ResetSessions: "never"},
-		`schema_limits: "a": 0 is`:  {SchemaLimits: map[string]int{"a": 0}},
-		`"a1" is listed twice`:      {SchemaLimits: map[string]int{"a1": 1, "a{0..3}": 2}},
-		"server or client":          {Prepare: "Client"},
-		"both DSN and MySQL":        {DSN: "a@/", MySQL: mysql.NewConfig()},
-		"MySQL.Addr":                {MySQL: &mysql.Config{Addr: "db:1"}},
-		"MySQL.DBName":              {MySQL: &mysql.Config{DBName: "a"}},
-		"pool owns":                 {MySQL: &mysql.Config{Params: map[string]string{"autocommit": "0"}}},
-		"pool_max_conns?":           {MySQL: &mysql.Config{Params: map[string]string{"pool_max_con": "1"}}},
-		"unknown config name":       {MySQL: &mysql.Config{TLSConfig: "nowhere"}},
-		"Credentials is set":        {PasswordFile: "pw", Credentials: callback},
-		"makes it \"client\"":       {DSN: "a@/?interpolateParams=true", Prepare: PrepareServer},
-		"escaped safely":            {DSN: "a@/?charset=utf8mb4,gbk", Prepare: PrepareClient},
-		"character set":             {DSN: "a@/?character_set_client=%27SJIS%27", Prepare: PrepareClient},
+		"above total_conns 2":      {Keys: Keys{"min_conns": "3", "total_conns": "2"}},
+		"write the account first":  {MySQL: &mysql.Config{Params: map[string]string{"password": "x"}}},
+		`schema_limits: "a": 0 is`: {SchemaLimits: map[string]int{"a": 0}},
+		`"a1" is listed twice`:     {SchemaLimits: map[string]int{"a1": 1, "a{0..3}": 2}},
+		"both DSN and MySQL":       {DSN: "a@/", MySQL: mysql.NewConfig()},
+		"MySQL.Addr":               {MySQL: &mysql.Config{Addr: "db:1"}},
+		"MySQL.DBName":             {MySQL: &mysql.Config{DBName: "a"}},
+		"pool owns":                {MySQL: &mysql.Config{Params: map[string]string{"autocommit": "0"}}},
+		"pool_max_conns?":          {MySQL: &mysql.Config{Params: map[string]string{"pool_max_con": "1"}}},
+		"unknown config name":      {MySQL: &mysql.Config{TLSConfig: "nowhere"}},
+		"Credentials is set":       {Keys: Keys{"password_file": "pw"}, Credentials: callback},
+		"makes it \"client\"":      {DSN: "a@/?interpolateParams=true", Keys: Keys{"prepare": "server"}},
+		"escaped safely":           {DSN: "a@/?charset=utf8mb4,gbk", Keys: Keys{"prepare": "client"}},
+		"character set":            {DSN: "a@/?character_set_client=%27SJIS%27", Keys: Keys{"prepare": "client"}},
 	} {
 		_, err := Resolve(Config{Settings: Settings{DSN: "app@/"}, Hosts: []Host{{Name: "db1", Addr: "db1", Settings: s}}})
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -133,7 +126,10 @@ func TestResolveRefuses(t *testing.T) {
 }
 
 func TestServersHaveALimit(t *testing.T) {
-	cfg := Config{Settings: Settings{DSN: "app@/"}, Hosts: []Host{{Addr: "a", Replicas: slices.Repeat([]string{"/r"}, maxServers-1)}}}
+	cfg := Config{Settings: Settings{DSN: "app@/"}, Hosts: []Host{{Addr: "a"}}}
+	for i := range maxServers - 1 {
+		cfg.Hosts[0].Replicas = append(cfg.Hosts[0].Replicas, fmt.Sprint("/r", i))
+	}
 	resolve(t, cfg)
 	cfg.Hosts = append(cfg.Hosts, Host{Addr: "b"})
 	if _, err := Resolve(cfg); !errors.Is(err, errTooManyServers) {
@@ -171,14 +167,14 @@ hosts:
 
 func TestLocate(t *testing.T) {
 	plan := placing(t,
-		[]string{"tenant_*", "twice", "both_*", "tenant_eu_home"},
-		[]string{"tenant_eu_*", "twice", "both_*", "*_archive", "tenant_old*_archive"},
+		[]string{"tenant_*", "both_*", "tenant_eu_home"},
+		[]string{"tenant_eu_*", "both_*", "*_archive", "tenant_old*_archive"},
 		[]string{"*", "sys"})
 	const unknown, ambiguous = -1, -2
 	for schema, want := range map[string]int{
 		"tenant_a": 0, "tenant_eu_a": 1, "tenant_eu_home": 0, "x_archive": 1, "other": 2, "Tenant_a": 2, "sys": 2,
 		"tenant_eu_a_archive": 1, "tenant_old1_archive": 1,
-		"twice": ambiguous, "both_a": ambiguous, "tenant_a_archive": ambiguous,
+		"both_a": ambiguous, "tenant_a_archive": ambiguous,
 		"mysql": unknown, "MySQL": unknown, "SYS": unknown, "Information_Schema": unknown, "performance_schema": unknown,
 		"": unknown, "mysql\x20": unknown, "a\x00": unknown, "a\xff": unknown, strings.Repeat("a", 65): unknown, strings.Repeat("é", 64): 2,
 	} {
@@ -285,4 +281,20 @@ func TestAutoLeavesRoomToGrow(t *testing.T) {
 			t.Errorf("%q gave %+v, want %+v", params, got, want)
 		}
 	}
+}
+
+func TestANameOnTwoHostsCanBeReachedOnlyByShard(t *testing.T) {
+	plan := loadText(t, "dsn: app@/\nshards: db{1..2}/orders\nhosts: [{name: db1, addr: a, schemas: orders}, {name: db2, addr: b, schemas: orders}]")
+	if _, err := plan.Locate("orders"); !errors.Is(err, ErrAmbiguousSchema) || !plan.Places(0, "orders") || !plan.Places(1, "orders") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOneServerMayBeListedOnceForEachAccount(t *testing.T) {
+	resolve(t, Config{Settings: Settings{DSN: "app@/"}, Hosts: []Host{
+		{Name: "shared", Addr: "a"},
+		{Name: "dsn", Addr: "a", Settings: Settings{DSN: "other@/"}},
+		{Name: "driver", Addr: "a", Settings: Settings{MySQL: stockConfig(t, "third@/")}},
+		{Name: "callback", Addr: "a", Settings: Settings{Credentials: account("fourth")}},
+	}})
 }

@@ -2,7 +2,10 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+
+	"github.com/caelus/caelus/internal/login"
 )
 
 // A carrier puts into a file's settings what one level was given in code, which
@@ -20,7 +23,8 @@ func carrierOf(code Settings) carrier {
 			file.DSN = ""
 		}
 		if credentials != nil {
-			file.PasswordFile = ""
+			file.Keys = maps.Clone(file.Keys)
+			delete(file.Keys, "password_file")
 		}
 		return file
 	}
@@ -44,7 +48,7 @@ func (p *Plan) carryInto(cfg Config) Config {
 
 // hostLike finds the host with this name, which is its address if it has none.
 func (p *Plan) hostLike(name, addr string) *HostPlan {
-	for _, key := range []string{cmp.Or(name, addr), cmp.Or(name, withPort(addr))} {
+	for _, key := range []string{cmp.Or(name, addr), cmp.Or(name, login.WithPort(addr))} {
 		if i, ok := p.HostIndex(key); ok {
 			return p.Hosts[i]
 		}
@@ -59,7 +63,7 @@ func (p *Plan) Dropped(old *Plan) (names []string) {
 	onConnect := before.OnConnect != nil && now.OnConnect == nil
 	for _, h := range p.Hosts {
 		if was := old.hostLike(h.Name, h.Addr); was != nil {
-			credentials = credentials || was.login.credentials != nil && h.login.credentials == nil
+			credentials = credentials || was.credentials != nil && h.credentials == nil
 			onConnect = onConnect || was.OnConnect != nil && h.OnConnect == nil
 		}
 	}

@@ -6,21 +6,16 @@ import (
 	"strings"
 )
 
-// checkRepeats refuses what the pool could run, but in a file is almost surely
-// a block that was copied and not fully edited.
-func (p *Plan) checkRepeats(cfg Config) error {
-	if err := p.checkRepeatedAddresses(cfg); err != nil {
-		return err
-	}
-	return p.checkRepeatedSchemas(cfg)
-}
-
+// checkRepeatedAddresses refuses what is almost surely a block that was copied and not fully edited.
 func (p *Plan) checkRepeatedAddresses(cfg Config) error {
 	// One server may be listed once for each of its accounts.
 	type account struct{ addr, dsn string }
 	primaries := map[account]string{}
 	for i, h := range p.Hosts {
 		key := account{strings.ToLower(h.Addr), cmp.Or(cfg.Hosts[i].DSN, cfg.DSN)}
+		if own := cfg.Hosts[i]; own.MySQL != nil || own.Credentials != nil {
+			key.dsn = "\x00" + h.Name // its account is known only at each dial
+		}
 		if other, twice := primaries[key]; twice {
 			return p.owner(i).wrong("addr", fmt.Errorf(
 				"%s is listed twice, as hosts %s and %s; merge the two so that they share one budget", h.Addr, other, h.Name))

@@ -5,14 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/go-sql-driver/mysql"
 )
 
-const (
-	none        = "none"
-	placeholder = "{schema}"
-)
+const placeholder = "{schema}"
 
 // RoleFor returns the name of a schema's role, which the caller must quote. It
 // is "" without schema_role, and for no schema.
@@ -31,7 +26,7 @@ func couldName(template, role string) bool {
 }
 
 // checkRoles refuses what would leave a gap in the wall, and names the key to blame.
-func (v *Values) checkRoles(driver *mysql.Config) (key string, err error) {
+func (v *Values) checkRoles(multiStatements bool) (key string, err error) {
 	switch {
 	case v.SchemaRole == "" && v.AdminRole != "":
 		return "admin_role", errors.New("admin_role needs schema_role; add one such as rw_{schema}, or remove admin_role")
@@ -39,7 +34,7 @@ func (v *Values) checkRoles(driver *mysql.Config) (key string, err error) {
 		return "", nil
 	case v.BehindProxy == On:
 		return "schema_role", errors.New("schema_role cannot be enforced with behind_proxy, as a proxy shares sessions; connect to the server itself")
-	case driver.MultiStatements:
+	case multiStatements:
 		return "schema_role", errors.New("schema_role cannot go with multiStatements=true, under which a text could change its role; remove the parameter")
 	case couldName(v.SchemaRole, v.AdminRole):
 		return "admin_role", fmt.Errorf("schema_role %s would give admin_role %s to a tenant of that name; rename the role", v.SchemaRole, v.AdminRole)
@@ -47,38 +42,21 @@ func (v *Values) checkRoles(driver *mysql.Config) (key string, err error) {
 	return "", nil
 }
 
-// role is the name of a role, or a template for each schema's.
-type role struct{ perSchema bool }
-
 // The placeholder comes once, between fixed texts, so no two schemas share a role.
 var (
 	roleSyntax     = regexp.MustCompile(`^[\pL\pN_$.-]{1,128}$`)
 	templateSyntax = regexp.MustCompile(`^[\pL\pN_$.-]{0,32}\{schema\}[\pL\pN_$.-]{0,32}$`)
 )
 
-func (role) parse(text string) (string, error) {
-	if meansOff(text) {
+func normalRole(text string, isTemplate bool) (string, error) {
+	// Every MariaDB account has the role PUBLIC, and NONE is its word for no role.
+	switch {
+	case meansOff(text):
 		return none, nil
+	case isTemplate && (!templateSyntax.MatchString(text) || couldName(text, "public") || couldName(text, none)):
+		return "", notAllowed("{schema} with a prefix or suffix, as in rw_{schema}, or none")
+	case !isTemplate && (!roleSyntax.MatchString(text) || strings.EqualFold(text, "public")):
+		return "", notAllowed("a role's name, or none")
 	}
 	return text, nil
-}
-
-func (k role) valid(text string) bool {
-	if strings.EqualFold(text, none) {
-		return true
-	}
-	// Every MariaDB account has the role PUBLIC, and NONE is its word for no role.
-	if k.perSchema {
-		return templateSyntax.MatchString(text) && !couldName(text, "public") && !couldName(text, none)
-	}
-	return roleSyntax.MatchString(text) && !strings.EqualFold(text, "public")
-}
-
-func (role) format(text string) string { return text }
-
-func (k role) accepts() string {
-	if k.perSchema {
-		return "{schema} with a prefix or suffix, as in rw_{schema}, or none"
-	}
-	return "a role's name, or none"
 }

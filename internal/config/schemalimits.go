@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-const schemaLimitsKey = "schema_limits"
+const limitsKey = "schema_limits"
 
 // SchemaLimit returns the most connections that a schema may borrow at once on
 // one of the host's servers, or 0 if there is no limit. It allocates nothing.
@@ -19,12 +21,12 @@ const schemaLimitsKey = "schema_limits"
 func (h *HostPlan) SchemaLimit(schema string) int {
 	for _, limits := range h.limits {
 		if limit, ok := limits.names[schema]; ok {
-			return zeroIfOff(limit)
+			return max(limit, 0)
 		}
 	}
 	for _, limits := range h.limits {
 		if limit, ok := limits.byPattern(schema); ok {
-			return zeroIfOff(limit)
+			return max(limit, 0)
 		}
 	}
 	return h.MaxConnsPerSchema
@@ -46,8 +48,11 @@ func expandLimits(entries map[string]int, total *int) (*schemaLimits, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	l := &schemaLimits{entries: entries, names: map[string]int{}, patterns: map[pattern]int{}}
+	l := &schemaLimits{entries: maps.Clone(entries), names: map[string]int{}, patterns: map[pattern]int{}}
 	for _, text := range slices.Sorted(maps.Keys(entries)) {
+		if n := entries[text]; n != Off && (n < 1 || n > maxCount) {
+			return nil, fmt.Errorf("%s: %d is not allowed; write a whole number from 1 to %d, or Off", shown(text), entries[text], maxCount)
+		}
 		e, err := parseCounted(text, total)
 		if err != nil {
 			return nil, err
@@ -89,68 +94,47 @@ func (l *schemaLimits) byPattern(schema string) (lowest int, found bool) {
 	return lowest, found
 }
 
-// limitsField is the [field] for Settings.SchemaLimits. As one line of text,
-// for a DSN, it reads big:8,tenant_*:2.
-type limitsField struct{}
+var limitEntry = regexp.MustCompile(`^(.+?):\s*(\w+)\s*(?:,\s*|$)`)
 
-var (
-	oneLimit   = count{off: "none"}
-	limitEntry = regexp.MustCompile(`^(.+?):\s*(\w+)\s*(?:,\s*|$)`)
-)
-
-func (f limitsField) parse(s *Settings, text string) error {
-	s.SchemaLimits = map[string]int{}
+// parseLimits reads schema_limits from one line of text, such as big:8,tenant_*:2.
+func parseLimits(text string) (map[string]int, error) {
+	limits := map[string]int{}
 	if meansOff(text) {
-		return nil
+		return limits, nil
 	}
 	for first := true; first || text != ""; first = false {
 		match := limitEntry.FindStringSubmatch(text)
 		if match == nil {
-			return errors.New("is not a list of names and limits; write big:8,tenant_*:2, or max_conns_per_schema for one limit on every schema")
+			return nil, errors.New("is not a list of names and limits; write big:8,tenant_*:2, or max_conns_per_schema for one limit on every schema")
 		}
-		if err := setLimit(s, match[1], match[2]); err != nil {
-			return fmt.Errorf("has a limit that %w", err)
+		if err := addLimit(limits, match[1], match[2]); err != nil {
+			return nil, fmt.Errorf("has a limit that %w", err)
 		}
 		text = text[len(match[0]):]
 	}
-	return nil
+	return limits, nil
 }
 
-func setLimit(s *Settings, entry, text string) error {
-	limit, err := parseValid[int](oneLimit, text)
+func addLimit(limits map[string]int, entry, text string) error {
+	text, err := normalCount(text, []string{none})
 	if err != nil {
 		return err
 	}
-	if earlier, twice := s.SchemaLimits[entry]; twice && earlier != limit {
+	limit, err := strconv.Atoi(text)
+	if err != nil {
+		limit = Off
+	}
+	if earlier, twice := limits[entry]; twice && earlier != limit {
 		return errors.New("is given twice; keep one")
 	}
-	s.SchemaLimits[entry] = limit
+	limits[entry] = limit
 	return nil
 }
 
-func (limitsField) check(s *Settings) error {
-	for _, entry := range slices.Sorted(maps.Keys(s.SchemaLimits)) {
-		if limit := s.SchemaLimits[entry]; !oneLimit.valid(limit) {
-			return fmt.Errorf("%s: %d %w", shown(entry), limit, notAllowed(oneLimit.accepts()))
-		}
-	}
-	return nil
-}
-
-func (limitsField) text(s *Settings) string {
+func formatLimits(limits map[string]int) string {
 	var entries []string
-	for _, entry := range slices.Sorted(maps.Keys(s.SchemaLimits)) {
-		entries = append(entries, entry+":"+oneLimit.format(s.SchemaLimits[entry]))
+	for _, entry := range slices.Sorted(maps.Keys(limits)) {
+		entries = append(entries, entry+":"+spell(reflect.ValueOf(limits[entry])))
 	}
 	return strings.Join(entries, ",")
-}
-
-func (limitsField) inherit(s, from *Settings) {
-	if len(s.SchemaLimits) == 0 {
-		s.SchemaLimits = from.SchemaLimits
-	}
-}
-
-func (limitsField) accepts() string {
-	return "names, ranges or patterns, each with " + oneLimit.accepts()
 }

@@ -1,200 +1,158 @@
 package config
 
 import (
-	"fmt"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
 	"time"
 )
 
-// A setting is one row of the table that YAML keys, pool_ parameters,
-// validation and the reference in the docs all follow.
+// Values are a host's settings after inheritance and defaults, with zero for none.
+//
+// A tagged field is all that makes a setting: its key in the file, its pool_ parameter,
+// its validation and its default. The root package's Settings shows it to users, in a
+// field with the key's name in CamelCase. The tag "words" lists what a number may be
+// besides positive, or all that any other value may be, with true first for a bool.
+type Values struct {
+	// Under AutoMaxConns, MaxConns is the base from which the pool grows: 16, or
+	// MinConns if that is more. MaxIdle may then be above it, and by default is
+	// above any size that the pool can reach.
+	MaxConns          int `key:"max_conns" default:"auto" words:"auto"`
+	TotalConns        int `key:"total_conns" default:"none" words:"none"`
+	MinConns          int `key:"min_conns" default:"0" words:"0"`
+	MaxIdle           int `key:"max_idle" default:"auto" words:"0,auto"`
+	MaxConnsPerSchema int `key:"max_conns_per_schema" default:"none" words:"none"`
+
+	AcquireTimeout time.Duration `key:"acquire_timeout" default:"10s"`
+	QueryTimeout   time.Duration `key:"query_timeout" default:"none"`
+	IdleTimeout    time.Duration `key:"idle_timeout" default:"10m"`
+	MaxLifetime    time.Duration `key:"max_lifetime" default:"30m"`
+	Keepalive      time.Duration `key:"keepalive" default:"1m"`
+	Heartbeat      string        `key:"heartbeat" default:"ping"` // SQL, or "" for the protocol's ping
+	LeakThreshold  time.Duration `key:"leak_threshold" default:"none"`
+
+	ClientPrepare  bool      `key:"prepare" default:"server" words:"client,server"`
+	StatementCache int       `key:"statement_cache" default:"auto" words:"0,auto"` // may be Auto
+	StrictSessions bool      `key:"strict_sessions" default:"true"`
+	ResetSessions  ResetMode `key:"reset_sessions" default:"changed" words:"changed,always,seen"`
+	BehindProxy    Switch    `key:"behind_proxy" default:"auto" words:"auto,true,false"` // On, Off or Auto
+
+	MaxReplicaLag    time.Duration `key:"max_replica_lag" default:"none"`
+	ReplicaFallback  bool          `key:"replica_fallback" default:"true"`
+	FollowPrimary    bool          `key:"follow_primary" default:"false"`
+	AutocommitGroups bool          `key:"autocommit_groups" default:"false"`
+
+	SchemaRole   string `key:"schema_role" default:"none"` // a template: see [HostPlan.RoleFor]
+	AdminRole    string `key:"admin_role" default:"none"`
+	PasswordFile string `key:"password_file"`
+
+	AutoMaxConns  bool
+	DialTimeout   time.Duration // the DSN's timeout; never zero
+	RetryReadOnly bool          // the DSN had rejectReadOnly
+}
+
+// Keys holds settings as the file spells them.
+type Keys map[string]string
+
+// A setting is a tagged field of Values.
 type setting struct {
-	name     string
-	fallback string // the default, as the file would spell it
-	field    field
-	meaning  string
+	key, fallback string
+	words         []string
+	field         reflect.StructField
 }
 
-const noDefault = ""
-
-var table = []setting{
-	{"max_conns", "auto",
-		bind(count{auto: true}, func(s *Settings) *int { return &s.MaxConns }),
-		"The most connections to one server, over all its schemas. Dials and closes in progress count. `auto` is 16, and more while callers wait and the server has room."},
-	{"total_conns", "none",
-		bind(count{off: "none"}, func(s *Settings) *int { return &s.TotalConns }),
-		"Under `caelusetcd`, the most connections to one server from all members together."},
-	{"min_conns", "0",
-		bind(count{off: "0"}, func(s *Settings) *int { return &s.MinConns }),
-		"Connections kept open to each server. At most `max_conns` and `max_idle`."},
-	{"max_idle", "auto",
-		bind(count{off: "0", auto: true}, func(s *Settings) *int { return &s.MaxIdle }),
-		"A connection returned beyond this many idle ones is closed. `auto` follows `max_conns`."},
-	{"max_conns_per_schema", "none",
-		bind(count{off: "none"}, func(s *Settings) *int { return &s.MaxConnsPerSchema }),
-		"The most connections that one schema may borrow at once."},
-	{schemaLimitsKey, "none",
-		limitsField{},
-		"Overrides `max_conns_per_schema` for some schemas. A name wins over a pattern, and a host's entries add to the fleet's."},
-	{"acquire_timeout", "10s",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.AcquireTimeout }),
-		"The longest wait for a connection. A sooner context deadline wins."},
-	{"query_timeout", "none",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.QueryTimeout }),
-		"The longest that a statement may run, reading its rows included."},
-	{"idle_timeout", "10m",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.IdleTimeout }),
-		"Closes connections above `min_conns` that have been idle for so long."},
-	{"max_lifetime", "30m",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.MaxLifetime }),
-		"Replaces connections of about this age, with jitter."},
-	{"keepalive", "1m",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.Keepalive }),
-		"The interval between heartbeats on an idle connection, lowered to fit the server's `wait_timeout`."},
-	{"heartbeat", ping,
-		bind(heartbeat{}, func(s *Settings) *string { return &s.Heartbeat }),
-		"The protocol's ping, or a statement for proxies that answer pings themselves."},
-	{"leak_threshold", "none",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.LeakThreshold }),
-		"Logs who has held a connection for longer."},
-	{"prepare", "server",
-		bind(choice{string(PrepareServer), string(PrepareClient)}, func(s *Settings) *string { return (*string)(&s.Prepare) }),
-		"`client` has the driver escape arguments, as the DSN's `interpolateParams=true` does."},
-	{"statement_cache", "auto",
-		bind(count{off: "0", auto: true}, func(s *Settings) *int { return &s.StatementCache }),
-		"Prepared statements kept on each connection. `auto` keeps up to 256, and fewer when the server runs short."},
-	{"strict_sessions", "true",
-		bind(toggle{}, func(s *Settings) *Switch { return &s.StrictSessions }),
-		"Counting on session state from one call to the next, outside a `*sql.Conn` or a transaction, is an error. When false, it is logged."},
-	{"reset_sessions", "changed",
-		bind(choice{string(ResetChanged), string(ResetAlways), string(ResetSeen)}, func(s *Settings) *string { return (*string)(&s.ResetSessions) }),
-		"`changed` cleans a session that was seen to change, and resets one that called a procedure before it serves another schema. " +
-			"`always` resets after every lease. `seen` trusts procedures."},
-	{"behind_proxy", "auto",
-		bind(toggle{auto: true}, func(s *Settings) *Switch { return &s.BehindProxy }),
-		"Assumes no more of the server than a stock client does. `auto` turns it on for the proxies that can be recognised."},
-	{"max_replica_lag", "none",
-		bind(duration{}, func(s *Settings) *time.Duration { return &s.MaxReplicaLag }),
-		"Takes a replica out of use while it is further behind, or its replication is stopped."},
-	{"replica_fallback", "true",
-		bind(toggle{}, func(s *Settings) *Switch { return &s.ReplicaFallback }),
-		"Replica reads go to the primary while no replica is healthy."},
-	{"follow_primary", "false",
-		bind(toggle{}, func(s *Settings) *Switch { return &s.FollowPrimary }),
-		"When the primary turns read-only, looks for the one writable server among the host's addresses."},
-	{"autocommit_groups", "false",
-		bind(toggle{}, func(s *Settings) *Switch { return &s.AutocommitGroups }),
-		"Transactions run under `autocommit=0`, on connections that are grouped by that mode."},
-	{"schema_role", "none",
-		bind(role{perSchema: true}, func(s *Settings) *string { return &s.SchemaRole }),
-		"The only role that is active while a statement of that schema runs."},
-	{"admin_role", "none",
-		bind(role{}, func(s *Settings) *string { return &s.AdminRole }),
-		"The role for `Create`, `Drop` and `Schemas` when `schema_role` is set."},
-	{"password_file", noDefault,
-		bind(filePath{}, func(s *Settings) *string { return &s.PasswordFile }),
-		"A file that holds the password in place of the DSN's, read again at each dial."},
-}
-
-var defaults = func() (s Settings) {
-	for _, row := range table {
-		if row.fallback == noDefault {
-			continue
+var table = func() (rows []setting) {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[Values]()) {
+		row := setting{f.Tag.Get("key"), f.Tag.Get("default"), strings.FieldsFunc(f.Tag.Get("words"), func(r rune) bool { return r == ',' }), f}
+		if f.Type.Kind() == reflect.Bool && len(row.words) == 0 {
+			row.words = []string{"true", "false"}
 		}
-		if err := row.field.parse(&s, row.fallback); err != nil {
-			panic(fmt.Sprintf("the default of %s: %v", row.name, err))
+		if row.key != "" {
+			rows = append(rows, row)
 		}
 	}
-	return s
+	return rows
 }()
 
-func findSetting(name string) (setting, bool) {
-	for _, row := range table {
-		if row.name == name {
-			return row, true
-		}
+func findSetting(key string) (setting, bool) {
+	i := slices.IndexFunc(table, func(row setting) bool { return row.key == key })
+	if i < 0 {
+		return setting{}, false
 	}
-	return setting{}, false
+	return table[i], true
 }
 
 func settingNames(prefix string) []string {
-	names := make([]string, len(table))
-	for i, row := range table {
-		names[i] = prefix + row.name
-	}
-	return names
-}
-
-// inherit fills the table's unset fields of s from another level.
-func inherit(s, from *Settings) {
+	var names []string
 	for _, row := range table {
-		row.field.inherit(s, from)
+		names = append(names, prefix+row.key)
+	}
+	return append(names, prefix+limitsKey)
+}
+
+// KeysOf returns the settings that are set in the root package's Settings, to which public points.
+func KeysOf(public any) Keys {
+	keys := Keys{}
+	for _, row := range table {
+		if field := row.publicField(public); !field.IsZero() {
+			keys[row.key] = spell(field)
+		}
+	}
+	return keys
+}
+
+// CopyTo sets the fields of the root package's Settings, to which public points, from a loaded file's keys.
+func (k Keys) CopyTo(public any) {
+	for _, row := range table {
+		if text, set := k[row.key]; set {
+			row.store(row.publicField(public), text, Off)
+		}
 	}
 }
 
-// A field is a member of Settings together with the kind of value that it holds.
-type field interface {
-	parse(s *Settings, text string) error
-	check(s *Settings) error
-	text(s *Settings) string // "" when unset
-	inherit(s, from *Settings)
-	accepts() string
+func (s setting) publicField(public any) reflect.Value {
+	name := strings.ReplaceAll(s.key, "_", "")
+	return reflect.ValueOf(public).Elem().FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
 }
 
-// A kind reads, bounds and prints one type of value. The zero value means
-// unset, so parse never returns it and valid and format never see it.
-type kind[T comparable] interface {
-	parse(text string) (T, error)
-	valid(v T) bool
-	format(v T) string
-	accepts() string
+func isSetting(key string) bool {
+	_, found := findSetting(key)
+	return found || key == limitsKey
 }
 
-type boundField[T comparable] struct {
-	kind kind[T]
-	in   func(*Settings) *T
-}
-
-func bind[T comparable](k kind[T], in func(*Settings) *T) field { return boundField[T]{k, in} }
-
-func (f boundField[T]) isSet(s *Settings) bool {
-	var unset T
-	return *f.in(s) != unset
-}
-
-func (f boundField[T]) parse(s *Settings, text string) error {
-	v, err := parseValid(f.kind, text)
-	if err == nil {
-		*f.in(s) = v
+// parse checks a setting's value and sets it.
+func (s *Settings) parse(key, text string) (err error) {
+	if key == limitsKey {
+		s.SchemaLimits, err = parseLimits(text)
+		return err
 	}
+	row, found := findSetting(key)
+	if !found {
+		return errors.New("is the value of no known setting")
+	}
+	text, err = row.normalize(text)
+	s.Set(key, text)
 	return err
 }
 
-func parseValid[T comparable](k kind[T], text string) (T, error) {
-	v, err := k.parse(text)
-	if err == nil && !k.valid(v) {
-		err = notAllowed(k.accepts())
+// text returns a setting's value, or "" if it is not set.
+func (s Settings) text(key string) string {
+	if key == limitsKey {
+		return formatLimits(s.SchemaLimits)
 	}
-	return v, err
+	return s.Keys[key]
 }
 
-func (f boundField[T]) check(s *Settings) error {
-	if f.isSet(s) && !f.kind.valid(*f.in(s)) {
-		return fmt.Errorf("%s %w", shown(f.text(s)), notAllowed(f.kind.accepts()))
+// over returns s with the keys and the schema limits that only under has.
+func (s Settings) over(under Settings) Settings {
+	keys := Keys{}
+	maps.Copy(keys, under.Keys)
+	maps.Copy(keys, s.Keys)
+	s.Keys = keys
+	if len(s.SchemaLimits) == 0 {
+		s.SchemaLimits = under.SchemaLimits
 	}
-	return nil
+	return s
 }
-
-func (f boundField[T]) text(s *Settings) string {
-	if !f.isSet(s) {
-		return ""
-	}
-	return f.kind.format(*f.in(s))
-}
-
-func (f boundField[T]) inherit(s, from *Settings) {
-	if !f.isSet(s) {
-		*f.in(s) = *f.in(from)
-	}
-}
-
-func (f boundField[T]) accepts() string { return f.kind.accepts() }

@@ -8,38 +8,51 @@ import (
 	"strings"
 )
 
-var reference = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)\}`)
+// reference matches $${, ${NAME}, or a ${ that is neither.
+var reference = regexp.MustCompile(`\$\$\{|\$\{(?:[A-Za-z_]\w*\})?`)
 
-// expandVariables replaces each ${NAME} with its value in the environment, and
-// $${ with ${. Any other dollar sign is text, and so is all of a variable's
-// value, since passwords hold them. It stops if the result would pass limit bytes.
-func expandVariables(text string, limit int) (string, error) {
-	var out strings.Builder
-	for {
-		before, after, found := strings.Cut(text, "${")
-		if !found && out.Len() == 0 {
-			return text, nil
-		}
-		out.WriteString(before)
-		switch {
-		case out.Len() > limit:
-			return "", errTooLarge
-		case !found:
-			return out.String(), nil
-		case strings.HasSuffix(before, "$"):
-			out.WriteByte('{')
-			text = after
-			continue
-		}
-		match := reference.FindStringSubmatch(after)
-		if match == nil {
-			return "", errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the two characters themselves")
-		}
-		value, set := os.LookupEnv(match[1])
-		if !set {
-			return "", fmt.Errorf("the environment variable %s is not set; set it, or write the value here", match[1])
-		}
-		out.WriteString(value)
-		text = after[len(match[0]):]
+func isVariable(text string) bool {
+	return len(text) > len("$${") && reference.FindString(text) == text
+}
+
+// expanded replaces each ${NAME} in a key's value with its value in the environment, and $${ with ${.
+// Any other dollar sign is text, and so is all of a variable's value, since passwords hold them.
+func (d *decoder) expanded(key, raw string) (text string, err error) {
+	hasVariable := false
+	d.size += len(raw)
+	if !strings.Contains(raw, "${") {
+		return raw, nil
 	}
+	text = reference.ReplaceAllStringFunc(raw, func(match string) string {
+		value := match
+		switch {
+		case err != nil:
+			return ""
+		case match == "$${":
+			value = "${"
+		case match == "${":
+			err = errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the two characters themselves")
+		case d.unexpanded:
+			hasVariable = true
+		default:
+			value, err = variable(match[len("${") : len(match)-len("}")])
+		}
+		d.size += len(value) - len(match)
+		if d.size > maxFileSize {
+			err = errTooLarge
+		}
+		return value
+	})
+	if hasVariable {
+		text = standIn(key, text)
+	}
+	return text, err
+}
+
+func variable(name string) (string, error) {
+	value, set := os.LookupEnv(name)
+	if !set {
+		return "", fmt.Errorf("the environment variable %s is not set; set it, or write the value here", name)
+	}
+	return value, nil
 }

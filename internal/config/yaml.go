@@ -2,111 +2,217 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
+const (
+	maxFileSize = 16 << 20 // as saved, and again with aliases and variables written out
+
+	// The YAML parser spends some 200 bytes on each value before it can be
+	// counted. These bound that, and leave room for the most schemas, shards
+	// and hosts, each written out.
+	maxSeparators  = 2_500_000
+	maxKeys        = 500_000
+	maxCollections = 100_000 // lists and mappings
+	maxDepth       = 100
+)
+
+var errTooLarge = errors.New("with its aliases and variables written out, the file passes the limit of 16 MB")
+
 // parseYAML returns the root of the file's one document. It stops at nodes,
 // which keep their lines and their text, so that 007 and no stay names.
-func parseYAML(text []byte) (*yaml.Node, error) {
+func parseYAML(text []byte) (root *yaml.Node, err error) {
 	if err := checkRawSize(text); err != nil {
 		return nil, &FileError{Err: err}
 	}
-	var nested nesting
-	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthFunc(nested.check))))
+	opened := 0
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthFunc(
+		func(depth int, _ *yaml.DepthContext) error {
+			opened++
+			if depth > maxDepth || opened > maxCollections {
+				return errors.New("past the limit of 100,000 lists and mappings, or their depth limit of 100")
+			}
+			return nil
+		}))))
 	if err != nil {
 		return nil, err
 	}
-	var root *yaml.Node
 	for {
 		var doc yaml.Node
-		var syntax *yaml.LoadError
-		switch err := loader.Load(&doc); {
+		err := loader.Load(&doc)
+		switch {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, &FileError{Err: errors.New("the file is empty; it needs dsn and hosts, and caelus init writes one")}
 		case errors.Is(err, io.EOF):
-			_, err := expandedSize(root, map[*yaml.Node]int{})
-			return root, err
-		case nested.err != nil && errors.As(err, &syntax):
-			return nil, &FileError{Line: syntax.Mark.Line, Err: nested.err}
+			whole, err := survey(root, map[*yaml.Node]extent{})
+			return root, cmp.Or(err, whole.badKey)
 		case err != nil:
 			return nil, syntaxError(text, err)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
+			continue
 		case root != nil:
 			return nil, &FileError{Line: doc.Line, Err: errors.New("a second document starts here; remove the --- line, or split the file")}
-		default:
-			root = doc.Content[0]
 		}
+		root = doc.Content[0]
 	}
 }
+
+// checkRawSize counts values by their punctuation, before the parser builds any.
+func checkRawSize(text []byte) error {
+	count := func(marks ...string) (n int) {
+		for _, mark := range marks {
+			n += bytes.Count(text, []byte(mark))
+		}
+		return n
+	}
+	switch {
+	case len(text) > maxFileSize:
+		return errors.New("the file is larger than the limit of 16 MB")
+	case max(count("\n"), count("\r"))+count(",") > maxSeparators:
+		return errors.New("the file passes the limit of 2,500,000 lines and commas; write schemas as ranges or patterns")
+	case count(": ", ":\t", ":\n", ":\r", `":`, `':`, "? ", "?\n") > maxKeys:
+		return errors.New("the file passes the limit of 500,000 keys; check that it is the configuration, and set shared values at the top level")
+	}
+	return nil
+}
+
+var leadingKey = regexp.MustCompile(`^\x{feff}?[\s-]*"?([a-z_]+)"?:`)
+
+// syntaxError adds the key to the parser's error. It never quotes the line, which may hold a password.
+func syntaxError(text []byte, err error) error {
+	var syntax *yaml.LoadError
+	if !errors.As(err, &syntax) {
+		return &FileError{Err: err}
+	}
+	number := syntax.Mark.Line
+	switch {
+	case syntax.Stage == yaml.ReaderStage:
+		number = bytes.Count(text[:min(max(syntax.Mark.Index, 0), len(text))], []byte("\n")) + 1
+		return &FileError{Line: number, Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
+	case syntax.Stage == yaml.ResolverStage: // its message quotes the value
+		return &FileError{Line: number, Err: errors.New("a value does not fit its tag; remove the tag")}
+	case syntax.Stage == yaml.ScannerStage && syntax.ContextMark.Line > 0 && !strings.Contains(syntax.Message, "tab"):
+		number = syntax.ContextMark.Line // where the unfinished key or quote began
+	}
+	e := &FileError{Line: number, Err: fmt.Errorf("not valid YAML (%s); here and on the line above, indent with plain spaces and put a space after the key's colon. "+
+		`A value that starts with a symbol, or has braces inside brackets, needs quotes: "*_eu", ["orders_{0..7}"]`, syntax.Message)}
+	e.Key = keyOnLine(text, number)
+	if e.Key == "" && strings.Contains(syntax.ContextMsg, "flow") {
+		e.Key = keyOnLine(text, syntax.ContextMark.Line) // where the bracket opened
+	}
+	return e
+}
+
+func keyOnLine(text []byte, number int) string {
+	for line := range bytes.Lines(text) {
+		number--
+		if number == 0 {
+			return string(leadingKey.Expand(nil, []byte("$1"), line, leadingKey.FindSubmatchIndex(line)))
+		}
+	}
+	return ""
+}
+
+// An extent is what a node comes to with its aliases written out.
+type extent struct {
+	size   int   // in bytes, roughly
+	badKey error // which is a mistake only if the node is used
+}
+
+// survey visits each node once, however often it is referred to, and readies each mapping for [fields].
+// It finds repeated keys itself, since the library's check takes time in the square of their number.
+func survey(n *yaml.Node, anchors map[*yaml.Node]extent) (extent, error) {
+	if n.Kind == yaml.AliasNode {
+		e, complete := anchors[n.Alias]
+		if !complete {
+			return e, &FileError{Line: n.Line, Err: fmt.Errorf("the alias *%s refers to what contains it; remove it", n.Value)}
+		}
+		return e, nil
+	}
+	e := extent{size: 1 + len(n.Value)}
+	for i, child := range n.Content {
+		part, err := survey(child, anchors)
+		if err != nil {
+			return e, err
+		}
+		e.size += part.size
+		if e.size > maxFileSize {
+			return e, &FileError{Line: child.Line, Err: errTooLarge}
+		}
+		if n.Kind != yaml.MappingNode || !isIgnored(n.Content[i-i%2].Value) {
+			e.badKey = cmp.Or(e.badKey, part.badKey)
+		}
+	}
+	if n.Kind == yaml.MappingNode {
+		e.badKey = cmp.Or(readyKeys(n), e.badKey)
+	}
+	if n.Anchor != "" {
+		anchors[n] = e
+	}
+	return e, nil
+}
+
+// readyKeys makes every key text, and gives each value its key's line, which decoding would lose.
+func readyKeys(mapping *yaml.Node) (err error) {
+	lines := map[string]int{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := *followAlias(pair[0]), *followAlias(pair[1])
+		value.Line, value.Column = pair[0].Line, pair[0].Column
+		if key.ShortTag() != "!!merge" {
+			key.Tag = "!!str"
+		}
+		pair[0], pair[1] = &key, &value
+		if key.Kind != yaml.ScalarNode {
+			err = cmp.Or[error](err, &FileError{Line: value.Line, Err: errors.New(`a key must be a name; quote a value that starts with a brace, as in "{0..7}"`)})
+		} else if earlier, twice := lines[key.Value]; twice {
+			err = cmp.Or(err, field{key.Value, &value}.wrong(fmt.Errorf("is already set on line %d; keep one, or add the dash that starts a new host", earlier)))
+		}
+		lines[key.Value] = value.Line
+	}
+	return err
+}
+
+// isIgnored is true of the keys under which a file keeps its anchors.
+func isIgnored(key string) bool { return strings.HasPrefix(key, "x-") }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
-func followAlias(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
+func followAlias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
+
+// A field is a key with its value, which is never an alias.
+type field struct {
+	key string
+	*yaml.Node
 }
 
-// A pair is one key of a mapping.
-type pair struct {
-	key   string
-	line  int
-	value *yaml.Node // may be an alias
-}
-
-// pairs returns a mapping's own keys, then those that it merges in and does not
-// override. The library would merge them too, but into a map, which has no lines.
-func pairs(mapping *yaml.Node) (all []pair, err error) {
-	var merged []*yaml.Node
-	lines := map[string]int{}
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		key, value := followAlias(mapping.Content[i]), mapping.Content[i+1]
-		switch earlier, twice := lines[key.Value]; {
-		case key.Kind != yaml.ScalarNode:
-			return nil, &FileError{Line: key.Line, Err: errors.New("a key must be a name; if this is a value, put it in quotes")}
-		case twice:
-			return nil, &FileError{Line: key.Line, Key: keyShown(key.Value), Err: fmt.Errorf(
-				"is already set on line %d; keep one, or add the dash that starts a new host", earlier)}
-		case key.ShortTag() != "!!merge":
-			all = append(all, pair{key.Value, key.Line, value})
-		case followAlias(value).Kind == yaml.SequenceNode:
-			merged = followAlias(value).Content
-		default:
-			merged = []*yaml.Node{value}
-		}
-		lines[key.Value] = key.Line
-	}
-	for _, n := range merged {
-		if followAlias(n).Kind != yaml.MappingNode {
-			return nil, &FileError{Line: n.Line, Key: "<<", Err: errors.New("can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")}
-		}
-		more, err := pairs(followAlias(n))
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range more {
-			if _, taken := lines[p.key]; !taken {
-				lines[p.key], all = p.line, append(all, p)
-			}
-		}
-	}
-	return all, nil
-}
-
+// A comma or a colon can make a key out of the end of a password, so only names are shown.
 var plainKey = regexp.MustCompile(`^[\pL\w <.-]{1,64}$`)
 
-// keyShown hides a key that is not a name: a comma or a colon can make one out
-// of the end of a password.
-func keyShown(key string) string {
-	if plainKey.MatchString(key) {
-		return key
+func (f field) wrong(err error) error {
+	return &FileError{Line: f.Line, Key: plainKey.FindString(f.key), Err: err}
+}
+
+// survey has done the work of these two checks.
+var surveyed = yaml.Options(yaml.WithUniqueKeys(false), yaml.WithPlugin(loaderlimits.New(loaderlimits.AliasNone())))
+
+// fields decodes a mapping, with all that it merges in, in the file's order.
+func fields(mapping *yaml.Node) (all []field, err error) {
+	var values map[string]yaml.Node
+	if err := mapping.Load(&values, surveyed); err != nil {
+		return nil, &FileError{Line: mapping.Line, Key: "<<", Err: errors.New("can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")}
 	}
-	return ""
+	for key, value := range values {
+		all = append(all, field{key, &value})
+	}
+	slices.SortFunc(all, func(a, b field) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	return all, nil
 }

@@ -166,6 +166,6 @@ func (h *host) fitStatements(connections int) {
 	case room >= check.UsefulCache:
 		h.settings = append(h.settings, fitted{"statement_cache", strconv.Itoa(room), why})
 	default:
-		h.settings = append(h.settings, fitted{"prepare", string(config.PrepareClient), why})
+		h.settings = append(h.settings, fitted{"prepare", "client", why})
 	}
 }

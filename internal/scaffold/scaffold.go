@@ -60,7 +60,10 @@ func New(r Request) (*Survey, error) {
 	if r.Params != "" {
 		tail += "?" + strings.TrimPrefix(r.Params, "?")
 	}
-	cfg := config.Config{Settings: config.Settings{DSN: r.User + tail, PasswordFile: r.PasswordFile}}
+	cfg := config.Config{Settings: config.Settings{DSN: r.User + tail}}
+	if r.PasswordFile != "" {
+		cfg.Set("password_file", r.PasswordFile)
+	}
 	s.dsn = literal(cfg.DSN)
 	if password, set := os.LookupEnv(r.PasswordEnv); set && r.PasswordFile == "" {
 		cfg.DSN = r.User + ":" + password + tail

@@ -84,7 +84,7 @@ func wantCheck(t *testing.T, cfg caelus.Config, words ...string) {
 	t.Helper()
 	host := cfg.Hosts[0]
 	plan := h.Must(config.Resolve(config.Config{
-		Settings: config.Settings{DSN: cfg.DSN, MaxReplicaLag: cfg.MaxReplicaLag},
+		Settings: config.Settings{DSN: cfg.DSN, Keys: config.KeysOf(&caelus.Settings{MaxReplicaLag: cfg.MaxReplicaLag})},
 		Hosts:    []config.Host{{Name: host.Name, Addr: host.Addr, Replicas: host.Replicas, Schemas: host.Schemas}},
 	}))(t)
 	servers := check.Servers(plan)

@@ -24,7 +24,7 @@ func TestVitess(t *testing.T) {
 	cfg := caelus.Config{
 		Settings: caelus.Settings{DSN: "app@/", MaxConns: 1},
 		Shards:   keyspaces,
-		Hosts:    []caelus.Host{{Name: "db1", Addr: vitess.Addr, Replicas: []string{vitess.Addr}, Schemas: slices.Clone(keyspaces)}},
+		Hosts:    []caelus.Host{{Name: "db1", Addr: vitess.Addr, Replicas: []string{dbtest.NewRelay(t, vitess.Addr).Addr}, Schemas: slices.Clone(keyspaces)}},
 	}
 	_, db := h.Pool(t, cfg)
 	for shard := range keyspaces {

@@ -1,7 +1,6 @@
 package overload
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -81,18 +80,4 @@ func TestANewLimitCountsThoseWhoAlreadyBorrow(t *testing.T) {
 	s.awaitLoad(2, 2)
 	early.disperse()
 	s.awaitLoad(2, 0)
-}
-
-func TestADialSeesTheValuesOfTheCallThatAskedForIt(t *testing.T) {
-	t.Parallel()
-	type key struct{}
-	r, seen := dbtest.New(t, 1), make(chan any, 1)
-	s := newSceneOn(t, r, caelus.Settings{MaxConns: 1, Credentials: func(ctx context.Context, _ string) (string, string, error) {
-		seen <- ctx.Value(key{})
-		return r.User, r.Password, nil
-	}})
-	h.Check(t, s.exec(context.WithValue(s.in(0), key{}, "the request's"), "DO 1"))
-	if got := <-seen; got != "the request's" {
-		t.Errorf("it saw %v", got)
-	}
 }

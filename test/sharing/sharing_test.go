@@ -195,7 +195,8 @@ func TestThePoolHasNoGoroutineOfItsOwnAtRest(t *testing.T) {
 	cfg.Shards, cfg.Hosts = nil, nil
 	for i := range 32 {
 		name := fmt.Sprint("db", i)
-		cfg.Hosts = append(cfg.Hosts, caelus.Host{Name: name, Addr: r.Server.Addr, Schemas: r.Schemas})
+		own := caelus.Settings{DSN: r.FleetDSN("connectionAttributes=host:" + name)} // one server is listed once for each DSN
+		cfg.Hosts = append(cfg.Hosts, caelus.Host{Name: name, Addr: r.Server.Addr, Schemas: r.Schemas, Settings: own})
 		for _, schema := range r.Schemas {
 			cfg.Shards = append(cfg.Shards, name+"/"+schema)
 		}

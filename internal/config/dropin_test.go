@@ -31,9 +31,9 @@ func TestParseDSNPartsThePoolsSettingsFromTheDrivers(t *testing.T) {
 	}
 }
 
-func TestKeysAreEqualForDSNsThatDifferOnlyInSchema(t *testing.T) {
+func TestDSNsThatDifferOnlyInSchemaShareAPool(t *testing.T) {
 	const base = "app:" + secret + "@tcp(db1:3306)/a?x=1&y=2&pool_max_conns=8&pool_min_conns=1"
-	key := dropIn(t, base).Key
+	first := dropIn(t, base)
 	for _, c := range []struct {
 		old, new string
 		same     bool
@@ -45,8 +45,8 @@ func TestKeysAreEqualForDSNsThatDifferOnlyInSchema(t *testing.T) {
 		{"?", "?rejectReadOnly=true&", false}, {"?", "?interpolateParams=true&", false}, {"?", "?charset=latin1&", false},
 		{"?", "?pool_password_file=pw&", false},
 	} {
-		if same := dropIn(t, strings.Replace(base, c.old, c.new, 1)).Key == key; same != c.same {
-			t.Errorf("%s for %s: equal keys is %v", c.new, c.old, same)
+		if same := dropIn(t, strings.Replace(base, c.old, c.new, 1)).SharesWith(first); same != c.same {
+			t.Errorf("%s for %s: sharing is %v", c.new, c.old, same)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func FuzzParseDSNAgreesWithTheDriver(f *testing.F) {
 		}
 		got := driverFor(t, d.Host, d.Host.Addr)
 		got.DBName, got.Timeout, got.RejectReadOnly = d.Schema, want.Timeout, d.Host.RetryReadOnly
-		if isTCP(want.Net) && (got.Net == "unix" || strings.Contains(dsn, "([")) {
+		if strings.HasPrefix(want.Net, "tcp") && (got.Net == "unix" || strings.Contains(dsn, "([")) {
 			return // a path or [ipv6] without a port, which the driver could not dial
 		}
 		if got.FormatDSN() != want.FormatDSN() || got.Passwd != want.Passwd {
@@ -138,7 +138,7 @@ func FuzzNoErrorShowsThePassword(f *testing.F) {
 		}
 		dsn := "app:" + before + secret + after + "@" + server + rest
 		_, dropInErr := ParseDSN(dsn)
-		_, fleetErr := fleetSource(dsn)
+		_, fleetErr := fleetSource(Settings{DSN: dsn})
 		for _, err := range []error{dropInErr, fleetErr} {
 			if err != nil && strings.Contains(err.Error(), secret) {
 				t.Fatalf("%q: %v", dsn, err)

@@ -1,0 +1,66 @@
+package config
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestAFileIsCheckedWithoutItsVariables(t *testing.T) {
+	const text = `dsn: ${USER_}:${PASSWORD_}@/?parseTime=true&tls=${TLS_}
+max_conns: ${CONNS_}
+min_conns: 20
+password_file: ${FILE_}
+schema_role: ${ROLE_}
+admin_role: boss
+schema_limits: {"${ENV_}_big": "${LIMIT_}"}
+shards: ${ENV_}_{0..3}
+hosts:
+  - {addr: "${DB1_}:${PORT_}", replicas: "${REPLICA_}", schemas: "${ENV_}_{0..1}"}
+  - {addr: "${DB2_}", dsn: "${DSN_}", schemas: "${ENV_}_{2..3}"}
+`
+	cfg, err := LoadUnexpanded("f", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if shards := resolve(t, cfg).Shards; len(shards) != 4 || shards[2] != (Place{1, "${ENV_}_2"}) {
+		t.Errorf("the shards are %v", shards)
+	}
+	for want, edit := range map[string][2]string{
+		"f:3: min_con: unknown key":       {"min_conns", "min_con"},
+		"f:8: shards: no host places":     {"{2..3}", "{2..2}"},
+		"f:1: dsn: the driver refuses":    {"parseTime=true", "parseTime=maybe"},
+		"f:2: max_conns: has a ${ that":   {"${CONNS_}", "${CONNS_"},
+		"f:11: schemas: \"${ENV_}_2\" is": {`"${ENV_}_{2..3}"`, `["${ENV_}_{2..3}", "${ENV_}_2"]`},
+	} {
+		if _, err := LoadUnexpanded("f", []byte(strings.Replace(text, edit[0], edit[1], 1))); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestALiteralPasswordIsFoundWhereverADSNHoldsIt(t *testing.T) {
+	for text, wantLine := range map[string]int{
+		"dsn: app@/":                                0,
+		"dsn: app:@/":                               0,
+		"dsn: app:${PW}@/?loc=a:b":                  0,
+		"dsn: ${USER}:${PW}@/":                      0,
+		"dsn: ${DSN}":                               0,
+		"dsn: app:${PW}@${REST}":                    0,
+		"dsn: app@/?pool_password_file=%2Frun%2Fpw": 0,
+		"dsn: app:PW@/":                             1,
+		"dsn: app:PW${MORE}@/":                      1,
+		"dsn: app:$${PW}@/":                         1,
+		"dsn: app:PW@${REST}":                       1,
+		"dsn: app:a/PW@${REST}":                     1,
+		"hosts:\n- addr: a\n  dsn: 'app:PW@/'":      3,
+		"x-unused:\n  dsn: app:PW@/":                2,
+		"x-a: &a app:PW@/\ndsn: *a":                 2,
+	} {
+		err := CheckNoPassword("f", []byte(strings.Replace(text, "PW@", secret+"@", 1)))
+		got := new(FileError)
+		if errors.As(err, &got) != (err != nil) || got.Line != wantLine || err != nil && strings.Contains(err.Error(), secret) {
+			t.Errorf("%q gave %v, want line %d", text, err, wantLine)
+		}
+	}
+}
