@@ -220,10 +220,9 @@ func TestSettingsAtOddsWithTheStatementLimitAreAdvice(t *testing.T) {
 	r := dbtest.New(t, 1)
 	r.SetGlobal("max_connections", "200")
 	for _, c := range []struct{ limit, param, want string }{
-		{"1600", "pool_statement_cache=101", "advice max_prepared_stmt_count: set statement_cache: 50"},
+		{"1600", "pool_statement_cache=101", "advice max_prepared_stmt_count: set statement_cache: auto"},
 		{"1600", "pool_statement_cache=100", ""},
-		{"1600", "pool_statement_cache=auto", "advice max_prepared_stmt_count: shrinks to 8"},
-		{"3200", "pool_statement_cache=auto", ""},
+		{"1600", "pool_statement_cache=auto", ""},
 		{"0", "pool_statement_cache=0", "advice max_prepared_stmt_count: set prepare: client"},
 		{"0", "pool_prepare=client", ""},
 	} {

@@ -59,6 +59,15 @@ func (c connection) Select(statement string) ([]dialect.Row, error) {
 	return all, rows.Err()
 }
 
+// column returns the only column of a statement's rows.
+func (c connection) column(statement string) (values []string, err error) {
+	rows, err := c.Select(statement)
+	for _, row := range rows {
+		values = append(values, row.Sole())
+	}
+	return values, err
+}
+
 // Lost reports whether err is more than the server's refusal of one statement.
 func (connection) Lost(err error) bool {
 	return errorNumber(err) == 0 || dialect.Means(err, dialect.Fatal)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/roles"
 )
 
 // Severity says whether a finding fails the check.
@@ -37,6 +38,7 @@ type Finding struct {
 	Problem  string   `json:"problem"`
 	Fix      string   `json:"fix,omitempty"`
 	Schemas  []string `json:"schemas,omitempty"`
+	SQL      []string `json:"sql,omitempty"` // the statements that fix it
 }
 
 // Failure explains why a server could not be surveyed.
@@ -70,6 +72,8 @@ func Failure(s *Server) Finding {
 		return failure("session", "the server refuses to set up a session", "correct the parameters of dsn: those that the driver does not know are sent as SET")
 	case errors.As(s.Err, new(net.UnknownNetworkError)):
 		return failure("unreachable", "cannot dial", "remove the word between @ and / in dsn; a dialer that the service registers cannot be checked from here")
+	case errors.Is(s.Err, roles.ErrUnreadable):
+		return failure("schema_role", "cannot prove that tenants are kept apart", "look the account's grants over by hand, or revoke that one")
 	case errors.Is(s.Err, context.DeadlineExceeded):
 		return failure("unreachable", "no answer in time", "check the address and any firewall, or raise the timeout parameter of dsn")
 	}
@@ -112,7 +116,7 @@ func (r *review) schemas() {
 }
 
 func (r *review) patterns(schemaCount int) {
-	if !r.server.Replica && len(r.host.Patterns) > 0 && schemaCount == len(r.host.Schemas) {
+	if !r.server.Replica && r.server.Visible != nil && len(r.host.Patterns) > 0 && schemaCount == len(r.host.Schemas) {
 		r.add(Advice, "no_schemas", "the host's patterns admit no schema that the account can see",
 			"if there should be some by now, correct the pattern or the grants")
 	}
@@ -152,44 +156,19 @@ func (r *review) waitTimeout() {
 	}
 }
 
-const (
-	// autoCache is how many statements statement_cache: auto keeps while the
-	// server is under half of its limit.
-	autoCache = 256
-
-	// UsefulCache is the size below which a statement cache mostly misses.
-	UsefulCache = 16
-)
-
-// CacheRoom returns how many statements each of so many connections may keep,
-// and still leave half of the server's limit to its other clients.
-func (s *Server) CacheRoom(connections int) int { return s.MaxStatements / 2 / connections }
-
-// AutoCacheStarves reports whether so many connections, under statement_cache:
-// auto, could be cut to a fair share that is too small to be of use.
-func (s *Server) AutoCacheStarves(connections int) bool {
-	return s.CacheRoom(connections) < autoCache && s.fairShare() < UsefulCache
-}
-
-func (s *Server) fairShare() int { return s.MaxStatements / max(s.MaxConnections, 1) }
-
 func (r *review) statements() {
-	h, s, connections := r.host, r.server, r.instances*r.host.MaxConns
-	fix := "set prepare: client, or raise max_prepared_stmt_count"
-	if room := s.CacheRoom(connections); room >= UsefulCache {
-		fix = fmt.Sprintf("set statement_cache: %d or prepare: client, or raise max_prepared_stmt_count", min(room, autoCache))
-	}
 	const code = "max_prepared_stmt_count"
+	h, s, connections := r.host, r.server, r.instances*r.host.MaxConns
+	if h.ClientPrepare {
+		return
+	}
 	switch {
-	case h.ClientPrepare:
 	case s.MaxStatements == 0:
-		r.add(Advice, code, "max_prepared_stmt_count is 0, so the server prepares no statement", fix)
+		r.add(Advice, code, "max_prepared_stmt_count is 0, so the server prepares no statement", "set prepare: client, or raise max_prepared_stmt_count")
 	case h.StatementCache*connections > s.MaxStatements:
 		r.add(Advice, code, fmt.Sprintf("%s with statement_cache %d may keep %d statements, but max_prepared_stmt_count is %d for all of the server's clients",
-			counted(connections, "connection"), h.StatementCache, h.StatementCache*connections, s.MaxStatements), fix)
-	case h.StatementCache == config.Auto && s.AutoCacheStarves(connections):
-		r.add(Advice, code, fmt.Sprintf("if %s fill half of max_prepared_stmt_count (%d), statement_cache: auto shrinks to %d for each",
-			counted(connections, "connection"), s.MaxStatements, s.fairShare()), fix)
+			counted(connections, "connection"), h.StatementCache, h.StatementCache*connections, s.MaxStatements),
+			"set statement_cache: auto, or raise max_prepared_stmt_count")
 	}
 }
 
@@ -222,13 +201,14 @@ func (r *review) lag() {
 	}
 }
 
-func (r *review) run(d demand, schemaCount int) []Finding {
+func (r *review) run(plan *config.Plan, d demand, schemaCount int) []Finding {
 	if r.server.Err != nil {
 		r.findings = append(r.findings, Failure(r.server))
 	} else {
 		r.proxy()
 		r.role()
 		r.schemas()
+		r.wall(plan)
 		r.connections(d)
 		r.waitTimeout()
 		r.statements()

@@ -121,7 +121,7 @@ func Compare(plan *config.Plan, servers []*Server, instances int) *Report {
 	for i, s := range servers {
 		host := plan.Hosts[s.Host]
 		all[i].rollout = instances > 0
-		r.Findings = append(r.Findings, (&review{server: s, host: host, instances: max(instances, 1)}).run(all[i], schemas[i])...)
+		r.Findings = append(r.Findings, (&review{server: s, host: host, instances: max(instances, 1)}).run(plan, all[i], schemas[i])...)
 		r.Servers = append(r.Servers, summarize(host, s, schemas[i]))
 	}
 	if instances > 0 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/roles"
 )
 
 const (
@@ -50,6 +51,8 @@ type Server struct {
 	Visible []string // the schemas that the account can see
 	Missing []string // the plan's schemas that do not exist
 	Denied  []string // those that the account may not use, which may not exist either
+
+	rights *rights // nil without schema_role, and where it cannot be enforced
 
 	HeartbeatErr error
 	Lag          time.Duration // measured only under max_replica_lag
@@ -86,7 +89,7 @@ func Survey(ctx context.Context, plan *config.Plan, servers []*Server, visited f
 	for _, s := range servers {
 		slots <- struct{}{}
 		visits.Go(func() {
-			s.Err = s.visit(ctx, plan.Hosts[s.Host], wanted[s.Host])
+			s.Err = s.visit(ctx, plan, wanted[s.Host])
 			visited()
 			<-slots
 		})
@@ -119,7 +122,8 @@ func wantedSchemas(plan *config.Plan) [][]string {
 // A credentialsError means that there was no password to dial with.
 type credentialsError struct{ error }
 
-func (s *Server) visit(ctx context.Context, h *config.HostPlan, wanted []string) error {
+func (s *Server) visit(ctx context.Context, plan *config.Plan, wanted []string) error {
+	h := plan.Hosts[s.Host]
 	cfg, err := h.Driver(ctx, s.Addr)
 	if err != nil {
 		return credentialsError{err}
@@ -155,6 +159,9 @@ func (s *Server) visit(ctx context.Context, h *config.HostPlan, wanted []string)
 	}
 	if s.Replica && h.MaxReplicaLag > 0 {
 		s.readLag(c)
+	}
+	if h.SchemaRole != "" {
+		return s.readRights(c, plan, wanted)
 	}
 	return s.readSchemas(c, wanted)
 }
@@ -195,14 +202,15 @@ func (s *Server) readLag(c connection) {
 	}
 }
 
+func (s *Server) listSchemas(c connection) (map[string]bool, error) {
+	names, err := c.column(s.ListSchemas())
+	return setOf(names), err
+}
+
 func (s *Server) readSchemas(c connection, wanted []string) error {
-	rows, err := c.Select(s.ListSchemas())
+	visible, err := s.listSchemas(c)
 	if err != nil {
 		return err
-	}
-	visible := map[string]bool{}
-	for _, row := range rows {
-		visible[row.Sole()] = true
 	}
 	s.Visible = slices.Sorted(maps.Keys(visible))
 	for i, schema := range wanted {
@@ -216,7 +224,7 @@ func (s *Server) readSchemas(c connection, wanted []string) error {
 		}
 		// Only USE tells: an account may see a schema that it cannot use, and a
 		// server may ignore case.
-		switch err := c.exec("USE `" + strings.ReplaceAll(schema, "`", "``") + "`"); errorNumber(err) {
+		switch err := c.exec("USE " + roles.Quote(schema)); errorNumber(err) {
 		case erDBAccessDenied:
 			s.Denied = append(s.Denied, schema)
 		case 0:

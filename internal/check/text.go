@@ -187,6 +187,9 @@ func (p *page) findings(r *Report) {
 		}
 		p.line("%s: %s: %s", f.Severity, where, f.Problem)
 		p.line("  fix: %s", f.Fix)
+		for _, statement := range f.SQL {
+			p.line("    %s;", statement)
+		}
 	}
 	if len(r.Findings) > 0 {
 		p.line("")

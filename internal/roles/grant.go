@@ -1,6 +1,7 @@
 package roles
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -40,6 +41,11 @@ func (g Grant) String() string { return strings.Join(g.Privileges, ", ") + " ON 
 // Global reports whether the grant gives privileges on the whole server.
 func (g Grant) Global() bool { return g.On == "*.*" }
 
+// Gives reports whether the grant has a privilege, by name or among ALL.
+func (g Grant) Gives(privilege string) bool {
+	return slices.Contains(g.Privileges, privilege) || slices.Contains(g.Privileges, "ALL PRIVILEGES")
+}
+
 // harmless are the global privileges that reach no tenant's data. BINLOG MONITOR, which is
 // MariaDB's name for REPLICATION CLIENT, is not among them: it shows every tenant's writes.
 var harmless = []string{"USAGE", "SHOW DATABASES", "REPLICATION CLIENT", "REPLICA MONITOR", "SLAVE MONITOR"}
@@ -74,6 +80,9 @@ var (
 	nextAccount   = regexp.MustCompile(`^` + account + `(,| TO )`)
 )
 
+// ErrUnreadable is for a grant of a form that [Syntax.Parse] does not know.
+var ErrUnreadable = errors.New("cannot read a grant")
+
 // Parse reads lines of SHOW GRANTS. It leaves out those that open nothing: proxies,
 // default roles and partial revokes. A line that it cannot read is an error.
 func (s Syntax) Parse(lines []string) (grants []Grant, err error) {
@@ -88,7 +97,7 @@ func (s Syntax) Parse(lines []string) (grants []Grant, err error) {
 		}
 		if !ok {
 			what, _, _ := strings.Cut(line, " TO ") // a password hash may follow
-			return nil, fmt.Errorf("cannot read the grant %.100q", what)
+			return nil, fmt.Errorf("%w: %.100q", ErrUnreadable, what)
 		}
 		grants = append(grants, g)
 	}
