@@ -7,6 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/caelus/caelus/internal/check"
+	"github.com/caelus/caelus/internal/cli"
 	"github.com/caelus/caelus/internal/config"
 )
 
@@ -31,15 +32,15 @@ func (n instanceCount) Validate() error {
 // Help is the command's long description.
 func (*checkCommand) Help() string {
 	return "Reaches every server in parallel, with the file's own account. An unreachable server, refused credentials, " +
-		"a missing schema, a read-only primary and connections that do not fit are errors, and give exit code 1. Advice does not."
+		"a missing schema, a read-only primary, a gap between tenants' roles and connections that do not fit are errors, and give exit code 1. Advice does not."
 }
 
 // Run checks the file.
-func (c *checkCommand) Run(ctx context.Context, con *console) error {
+func (c *checkCommand) Run(ctx context.Context, con *cli.Console) error {
 	plan, err := config.LoadPlan(c.File)
 	switch {
 	case errors.As(err, new(*fs.PathError)):
-		return usageError{err}
+		return cli.Usage(err)
 	case err != nil && c.JSON:
 		return c.print(con, check.Invalid(err))
 	case err != nil:
@@ -53,23 +54,23 @@ func (c *checkCommand) Run(ctx context.Context, con *console) error {
 		return c.print(con, check.Offline(plan, instances))
 	}
 	servers := check.Servers(plan)
-	if err := check.Survey(ctx, plan, servers, con.serverProgress(len(servers))); err != nil {
+	if err := check.Survey(ctx, plan, servers, serverProgress(con, len(servers))); err != nil {
 		return err
 	}
 	return c.print(con, check.Compare(plan, servers, instances))
 }
 
-func (c *checkCommand) print(con *console, report *check.Report) (err error) {
+func (c *checkCommand) print(con *cli.Console, report *check.Report) (err error) {
 	if c.JSON {
-		encoder := json.NewEncoder(con.out)
+		encoder := json.NewEncoder(con.Out)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
 		err = encoder.Encode(report)
 	} else {
-		err = report.WriteText(con.out)
+		err = report.WriteText(con.Out)
 	}
 	if err == nil && !report.OK {
-		return errReported
+		return cli.ErrReported
 	}
 	return err
 }

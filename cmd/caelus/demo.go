@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/caelus/caelus/internal/cli"
 	"github.com/caelus/caelus/internal/demo"
 )
 
@@ -14,12 +15,12 @@ type demoCommand struct {
 	Port  uint16 `help:"Port for --serve; by default any free one." placeholder:"N"`
 }
 
-func (c *demoCommand) Run(ctx context.Context, con *console) error {
+func (c *demoCommand) Run(ctx context.Context, con *cli.Console) error {
 	if c.Serve {
-		return demo.Serve(ctx, c.Options, c.Port, con.out, con.progress())
+		return demo.Serve(ctx, c.Options, c.Port, con.Out, progress(con))
 	}
 	if c.Port != 0 {
-		return usageError{errors.New("--port is for the status page: add --serve")}
+		return cli.Usage(errors.New("--port is for the status page: add --serve"))
 	}
-	return demo.Compare(ctx, c.Options, con.out, con.progress())
+	return demo.Compare(ctx, c.Options, con.Out, progress(con))
 }

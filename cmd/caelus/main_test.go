@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/caelus/caelus/internal/check"
+	"github.com/caelus/caelus/internal/cli"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 )
 
@@ -21,7 +22,7 @@ func TestMain(m *testing.M) { dbtest.Main(m) }
 func invoke(t *testing.T, wantCode int, want string, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
-	if code := run(t.Context(), args, &console{&out, &errs}); code != wantCode || !strings.Contains(out.String()+errs.String(), want) {
+	if code := program().Run(t.Context(), args, &cli.Console{Out: &out, Err: &errs}); code != wantCode || !strings.Contains(out.String()+errs.String(), want) {
 		t.Errorf("caelus %s: exit %d, want %d and %q in:\n%s%s", strings.Join(args, " "), code, wantCode, want, &out, &errs)
 	}
 	return out.String(), errs.String()
@@ -42,10 +43,10 @@ func rigFile(t *testing.T, r *dbtest.Rig) string {
 }
 
 func TestHelpAndVersionExitWithZero(t *testing.T) {
-	invoke(t, exitOK, "Exit codes", "--help")
-	invoke(t, exitOK, "--instances", "check", "-h")
-	invoke(t, exitOK, "DB_PASSWORD", "init", "--help")
-	invoke(t, exitOK, "caelus ", "--version")
+	invoke(t, cli.ExitOK, "Exit codes", "--help")
+	invoke(t, cli.ExitOK, "--instances", "check", "-h")
+	invoke(t, cli.ExitOK, "DB_PASSWORD", "init", "--help")
+	invoke(t, cli.ExitOK, "caelus ", "--version")
 }
 
 func TestBadUsageExitsWithTwo(t *testing.T) {
@@ -66,22 +67,22 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"not an address":  {"init", "--user", "app", "--schemas", "s*", "app:hunter2@tcp(db:3306)/"},
 		"not its value":   {"init", "--user", "app", "--schemas", "s*", "--password-env", "hunter2!", absent},
 	} {
-		if out, errs := invoke(t, exitUsage, want, args...); out != "" || strings.Contains(errs, "hunter2") {
+		if out, errs := invoke(t, cli.ExitUsage, want, args...); out != "" || strings.Contains(errs, "hunter2") {
 			t.Errorf("caelus %v printed %s%s", args, out, errs)
 		}
 	}
 }
 
 func TestTheDemoDrawsNoBarUnlessOnATerminal(t *testing.T) {
-	if out, errs := invoke(t, exitOK, "peak connections", "demo", "--hosts", "1", "--tenants", "3", "--duration", "100ms"); errs != "" || strings.Contains(out, "\r") {
+	if out, errs := invoke(t, cli.ExitOK, "peak connections", "demo", "--hosts", "1", "--tenants", "3", "--duration", "100ms"); errs != "" || strings.Contains(out, "\r") {
 		t.Errorf("got %q and %q", out, errs)
 	}
 }
 
 func TestAMistakeInTheFileExitsWithOne(t *testing.T) {
 	path := configFile(t, "dsn: app@/\nmax_con: 8\n")
-	invoke(t, exitProblems, path+":2: max_con: unknown key; did you mean max_conns?", "check", path)
-	out, _ := invoke(t, exitProblems, "", "check", "--json", path)
+	invoke(t, cli.ExitProblems, path+":2: max_con: unknown key; did you mean max_conns?", "check", path)
+	out, _ := invoke(t, cli.ExitProblems, "", "check", "--json", path)
 	want := check.Report{Findings: []check.Finding{
 		{Severity: check.Error, Code: "config", Line: 2, Key: "max_con", Problem: "unknown key", Fix: "did you mean max_conns?"},
 	}}
@@ -104,16 +105,16 @@ shards: orders_{0..7}
 hosts:
   - {name: db1, addr: /absent/1.sock, schemas: "orders_{0..3}"}
   - {name: db2, addr: /absent/2.sock, schemas: ["orders_{4..7}", "t_*", "a\e[2Jb"], max_conns: 4}`)
-	out, _ := invoke(t, exitOK, "No server was contacted", "check", "--offline", "--instances", "10", path)
+	out, _ := invoke(t, cli.ExitOK, "No server was contacted", "check", "--offline", "--instances", "10", path)
 	words := strings.Join(strings.Fields(out), " ")
 	for _, want := range []string{
-		"dsn app:***@/?parseTime=true", "max_conns 16 on db2 4", "idle_timeout 10m", "0..3 db1 orders_{0..3} 4..7 db2 orders_{4..7}", "db2 /absent/2.sock 5 50",
+		"dsn app:***@/?parseTime=true", "max_conns auto on db2 4", "idle_timeout 10m", "0..3 db1 orders_{0..3} 4..7 db2 orders_{4..7}", "db2 /absent/2.sock 5 50",
 	} {
 		if !strings.Contains(words, want) || strings.Contains(out, "\x1b") {
 			t.Errorf("want %q, and no escape, in\n%s", want, out)
 		}
 	}
-	out, _ = invoke(t, exitOK, "", "check", "--offline", "--json", path)
+	out, _ = invoke(t, cli.ExitOK, "", "check", "--offline", "--json", path)
 	if report := decodeReport(t, out); report.Shards[5] != (check.Shard{Shard: 5, Host: "db2", Schema: "orders_5"}) ||
 		report.Hosts[1].Settings["max_conns"] != "4" || strings.Contains(out, "hunter2") {
 		t.Errorf("got %s", out)
@@ -124,16 +125,16 @@ func TestOnlyErrorsFailACheck(t *testing.T) {
 	r := dbtest.New(t, 4)
 	r.SetGlobal("max_connections", "180")
 	path := rigFile(t, r)
-	invoke(t, exitOK, "db1", "check", "--offline", path)
+	invoke(t, cli.ExitOK, "db1", "check", "--offline", path)
 	if r.Relay.Dials() != 0 {
 		t.Error("--offline connected")
 	}
-	invoke(t, exitOK, "No errors on 1 server.", "check", path)
-	invoke(t, exitOK, "room for 20 instances; with a pool of max_conns for each schema, it would have room for 5.", "check", "--instances", "10", path)
-	invoke(t, exitOK, "advice: db1 ("+r.Relay.Addr+"): while old and new overlap", "check", "--instances", "11", path)
-	invoke(t, exitProblems, "max_connections is 180", "check", "--instances", "21", path)
+	invoke(t, cli.ExitOK, "No errors on 1 server.", "check", path)
+	invoke(t, cli.ExitOK, "room for 20 instances; with a pool of max_conns for each schema, it would have room for 5.", "check", "--instances", "10", path)
+	invoke(t, cli.ExitOK, "advice: db1 ("+r.Relay.Addr+"): while old and new overlap", "check", "--instances", "11", path)
+	invoke(t, cli.ExitProblems, "max_connections is 180", "check", "--instances", "21", path)
 	r.Exec("DROP SCHEMA " + r.Schemas[2])
-	out, errs := invoke(t, exitProblems, r.Schemas[2], "check", "--json", "--instances", "10", path)
+	out, errs := invoke(t, cli.ExitProblems, r.Schemas[2], "check", "--json", "--instances", "10", path)
 	if report := decodeReport(t, out); report.OK || !report.Capacity.Fits || errs != "" || strings.Contains(out, r.Password) {
 		t.Errorf("got %s%s", out, errs)
 	}
@@ -143,7 +144,7 @@ func TestAnInterruptedCheckReportsNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var out, errs bytes.Buffer
-	if code := run(ctx, []string{"check", rigFile(t, dbtest.New(t, 1))}, &console{&out, &errs}); code != exitInterrupted || out.Len() > 0 {
+	if code := program().Run(ctx, []string{"check", rigFile(t, dbtest.New(t, 1))}, &cli.Console{Out: &out, Err: &errs}); code != cli.ExitInterrupted || out.Len() > 0 {
 		t.Errorf("exit %d after %s%s", code, &out, &errs)
 	}
 }
@@ -154,13 +155,13 @@ func TestInitWritesAFileOnceAndCheckAcceptsIt(t *testing.T) {
 	args := []string{"init", "--user", r.User, "--schemas", r.User + "_*", r.Server.Addr}
 
 	t.Setenv("DB_PASSWORD", "wrong")
-	invoke(t, exitProblems, "refuses the credentials", args...)
+	invoke(t, cli.ExitProblems, "refuses the credentials", args...)
 	t.Setenv("DB_PASSWORD", r.Password)
-	invoke(t, exitOK, "Wrote caelus.yaml (hosts: 1, shards: 3)", args...)
-	invoke(t, exitOK, "No errors on 1 server.", "check", "caelus.yaml")
+	invoke(t, cli.ExitOK, "Wrote caelus.yaml (hosts: 1, shards: 3)", args...)
+	invoke(t, cli.ExitOK, "No errors on 1 server.", "check", "caelus.yaml")
 
-	printed, _ := invoke(t, exitOK, ":${DB_PASSWORD}@/", append(args, "-o", "-")...)
-	invoke(t, exitProblems, "already exists", append(args, "--instances", "2")...)
+	printed, _ := invoke(t, cli.ExitOK, ":${DB_PASSWORD}@/", append(args, "-o", "-")...)
+	invoke(t, cli.ExitProblems, "already exists", append(args, "--instances", "2")...)
 	if text, err := os.ReadFile("caelus.yaml"); err != nil || string(text) != printed || strings.Contains(printed, r.Password) {
 		t.Errorf("%v; the file holds\n%s", err, text)
 	}

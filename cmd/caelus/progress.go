@@ -6,20 +6,22 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/caelus/caelus/internal/cli"
 )
 
 // progress is where bars are drawn, which only a terminal is shown.
-func (c *console) progress() io.Writer {
-	if file, ok := c.err.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+func progress(c *cli.Console) io.Writer {
+	if file, ok := c.Err.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return file
 	}
 	return io.Discard
 }
 
 // serverProgress counts visited servers on a bar, which goes when the last of them has been counted.
-func (c *console) serverProgress(servers int) (visited func()) {
+func serverProgress(c *cli.Console, servers int) (visited func()) {
 	bar := progressbar.NewOptions(servers,
-		progressbar.OptionSetWriter(c.progress()),
+		progressbar.OptionSetWriter(progress(c)),
 		progressbar.OptionSetDescription("Asking servers"),
 		progressbar.OptionShowCount(),
 		progressbar.OptionSetPredictTime(false),

@@ -20,21 +20,41 @@ type Draft struct {
 	instances         int
 	hosts             []*host
 	shards            []string // entries
-	shardCount        int
+	count             int      // of shards or tenants
+	tenants           bool
+	patterns          []string // those that were asked for
+	roles             []fitted
 }
 
 type host struct {
 	name     string
 	servers  []*check.Server // the primary first
-	schemas  []string
+	schemas  []string        // that it lists
+	patterns []string
 	settings []fitted
 }
 
 // A fitted setting has a value that the servers call for.
 type fitted struct{ name, value, why string }
 
-// Size returns how many hosts and shards the draft has.
-func (d *Draft) Size() (hosts, shards int) { return len(d.hosts), d.shardCount }
+// Summary says in a few words what the draft has.
+func (d *Draft) Summary() string {
+	if d.tenants {
+		return fmt.Sprintf("hosts: %d, tenants: %d", len(d.hosts), d.count)
+	}
+	return fmt.Sprintf("hosts: %d, shards: %d", len(d.hosts), d.count)
+}
+
+// Offer names the other way to lay out schemas that a pattern found. It is empty if there is none.
+func (d *Draft) Offer() string {
+	if d.tenants {
+		return "The schemas were taken for tenants, so any name that fits a pattern is admitted. If calls are routed by shard or by key, run init with --as shards."
+	}
+	if len(d.patterns) > 0 {
+		return fmt.Sprintf("The schemas were taken for shards, so a new one is refused. If they are tenants, run init with --as tenants, which writes the pattern %q.", d.patterns[0])
+	}
+	return ""
+}
 
 func (d *Draft) warn(format string, args ...any) {
 	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
@@ -42,11 +62,11 @@ func (d *Draft) warn(format string, args ...any) {
 
 // group makes each writable server a host. An ordinary account cannot ask a
 // server whom it replicates, so a read-only one joins the host with its schemas.
-func (d *Draft) group(servers []*check.Server, schemasOn func(*check.Server) []string) error {
+func (d *Draft) group(servers []*check.Server, schemasOn func(*check.Server) []string, mayBeEmpty bool) error {
 	for _, s := range servers {
 		schemas := schemasOn(s)
 		switch {
-		case len(schemas) == 0:
+		case len(schemas) == 0 && !mayBeEmpty:
 			return fmt.Errorf("%s has no schema that matches --schemas and that %q may see; correct the pattern or the grants, or leave the address out", s.Addr, s.User)
 		case !s.ReadOnly:
 			d.hosts = append(d.hosts, &host{name: fmt.Sprint("db", len(d.hosts)+1), servers: []*check.Server{s}, schemas: schemas})
@@ -72,14 +92,14 @@ func (d *Draft) number(asked []string) error {
 	owners := map[string][]string{}
 	var names []string
 	for _, h := range d.hosts {
-		d.shardCount += len(h.schemas)
+		d.count += len(h.schemas)
 		for _, schema := range h.schemas {
 			if owners[schema] = append(owners[schema], h.name); len(owners[schema]) == 1 {
 				names = append(names, schema)
 			}
 		}
 	}
-	if d.shardCount > config.MaxSchemas {
+	if d.count > config.MaxSchemas {
 		return errors.New("more than 1,000,000 schemas match; narrow --schemas, or write the file by hand with patterns")
 	}
 	slices.SortFunc(names, numericOrder)
@@ -114,26 +134,27 @@ func entries(schemas []string) []string {
 }
 
 const (
-	defaultMaxConns = 16
+	// autoConns is what max_conns: auto takes however full the server is.
+	autoConns = 16
 	// The service takes at most this much of a server's connections, in percent.
 	serviceShare = 80
 )
 
 func (d *Draft) fit(clientPrepare bool) error {
 	for _, h := range d.hosts {
-		conns, err := d.fitConnections(h)
-		if err != nil {
+		if err := d.fitConnections(h); err != nil {
 			return err
 		}
 		h.fitKeepalive()
-		if !clientPrepare {
-			h.fitStatements(conns * d.instances)
+		if !clientPrepare && slices.ContainsFunc(h.servers, func(s *check.Server) bool { return s.MaxStatements == 0 }) {
+			h.settings = append(h.settings, fitted{"prepare", "client", "max_prepared_stmt_count is 0"})
 		}
 	}
 	return nil
 }
 
-func (d *Draft) fitConnections(h *host) (int, error) {
+// fitConnections leaves max_conns at auto, unless the server has no room for that.
+func (d *Draft) fitConnections(h *host) error {
 	tightest := slices.MinFunc(h.servers, func(a, b *check.Server) int {
 		limitA, _ := a.Limit()
 		limitB, _ := b.Limit()
@@ -141,31 +162,22 @@ func (d *Draft) fitConnections(h *host) (int, error) {
 	})
 	limit, variable := tightest.Limit()
 	if least := d.instances * (1 + check.ControlConns); least > limit {
-		return 0, fmt.Errorf("%s: %s is %d, but --instances %d needs at least %d connections; raise the one or lower the other",
+		return fmt.Errorf("%s: %s is %d, but --instances %d needs at least %d connections; raise the one or lower the other",
 			tightest.Addr, variable, limit, d.instances, least)
 	}
-	conns := min(limit*serviceShare/100/(2*d.instances)-check.ControlConns, defaultMaxConns)
+	conns := limit*serviceShare/100/(2*d.instances) - check.ControlConns
+	if conns >= autoConns {
+		return nil
+	}
 	if conns < 1 {
 		conns = 1
 		d.warn("%s has little or no room for a rollout, even at max_conns 1: %s is %d.", tightest.Addr, variable, limit)
 	}
 	h.settings = append(h.settings, fitted{"max_conns", strconv.Itoa(conns), fmt.Sprintf("%s is %d", variable, limit)})
-	return conns, nil
+	return nil
 }
 
 func (h *host) fitKeepalive() {
 	wait := slices.MinFunc(h.servers, func(a, b *check.Server) int { return int((a.WaitTimeout - b.WaitTimeout) / time.Second) }).WaitTimeout
 	h.settings = append(h.settings, fitted{"keepalive", config.FormatDuration(check.Keepalive(wait)), "wait_timeout is " + config.FormatDuration(wait)})
-}
-
-func (h *host) fitStatements(connections int) {
-	tightest := slices.MinFunc(h.servers, func(a, b *check.Server) int { return a.MaxStatements - b.MaxStatements })
-	why := fmt.Sprint("max_prepared_stmt_count is ", tightest.MaxStatements)
-	switch room := tightest.CacheRoom(connections); {
-	case !slices.ContainsFunc(h.servers, func(s *check.Server) bool { return s.AutoCacheStarves(connections) }):
-	case room >= check.UsefulCache:
-		h.settings = append(h.settings, fitted{"statement_cache", strconv.Itoa(room), why})
-	default:
-		h.settings = append(h.settings, fitted{"prepare", "client", why})
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,12 +21,15 @@ import (
 type Request struct {
 	Addrs     []string
 	Schemas   []string // names, ranges and patterns
+	Layout    Layout   // empty for Auto
 	Instances int
 
 	User         string
 	PasswordEnv  string // the variable that holds the password; if it is unset, there is none
 	PasswordFile string // in place of PasswordEnv
 	Params       string // the DSN's, without the question mark
+
+	SchemaRole, AdminRole string // the settings, or empty
 }
 
 // Survey is a validated Request.
@@ -48,6 +52,10 @@ func New(r Request) (*Survey, error) {
 		return nil, errors.New("--user: give the name alone, and the password through --password-env or --password-file")
 	case !variableName.MatchString(r.PasswordEnv):
 		return nil, errors.New("--password-env: give the name of an environment variable, not its value")
+	case r.Layout == Tenants && len(patternsAmong(r.Schemas)) == 0:
+		return nil, errors.New("--as tenants needs a pattern in --schemas, such as 'tenant_*'")
+	case (r.SchemaRole == "") != (r.AdminRole == ""):
+		return nil, errors.New("give --schema-role and --admin-role together, since only the second can list the schemas")
 	}
 	if r.PasswordFile != "" {
 		// The file that is written may be in another directory.
@@ -68,6 +76,13 @@ func New(r Request) (*Survey, error) {
 	if password, set := os.LookupEnv(r.PasswordEnv); set && r.PasswordFile == "" {
 		cfg.DSN = r.User + ":" + password + tail
 		s.dsn = literal(r.User) + ":${" + r.PasswordEnv + "}" + literal(tail)
+	}
+	if r.SchemaRole != "" {
+		separator := "?"
+		if r.Params != "" {
+			separator = "&"
+		}
+		cfg.DSN += separator + url.Values{"pool_schema_role": {r.SchemaRole}, "pool_admin_role": {r.AdminRole}}.Encode()
 	}
 	for _, addr := range r.Addrs {
 		cfg.Hosts = append(cfg.Hosts, config.Host{Addr: addr})
@@ -90,11 +105,21 @@ func (s *Survey) Draft(ctx context.Context, visited func()) (*Draft, error) {
 	if err := s.unusable(servers); err != nil {
 		return nil, err
 	}
-	d := &Draft{dsn: s.dsn, passwordFile: s.request.PasswordFile, instances: s.request.Instances}
-	if err := d.group(servers, s.schemasOn); err != nil {
+	r := s.request
+	d := &Draft{dsn: s.dsn, passwordFile: r.PasswordFile, instances: r.Instances, patterns: patternsAmong(r.Schemas)}
+	if r.SchemaRole != "" {
+		d.roles = []fitted{{"schema_role", quoted(r.SchemaRole), "the only role that is active in a schema"}, {"admin_role", quoted(r.AdminRole), "for Create, Drop and Schemas"}}
+	}
+	err := d.group(servers, s.schemasOn, r.Layout == Tenants)
+	if err != nil {
 		return nil, err
 	}
-	if err := d.number(s.request.Schemas); err != nil {
+	if r.Layout == Tenants || r.Layout != Shards && d.looksLikeTenants() {
+		err = d.admitTenants()
+	} else {
+		err = d.number(r.Schemas)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return d, d.fit(s.plan.Hosts[0].ClientPrepare)
@@ -106,6 +131,8 @@ func (s *Survey) unusable(servers []*check.Server) error {
 	for _, server := range servers {
 		if server.Err != nil {
 			failures = append(failures, s.failure(server))
+		} else if s.request.AdminRole != "" && !server.Holds(s.request.AdminRole) {
+			failures = append(failures, fmt.Errorf("%s: %q cannot take the role %q; grant it, on a MariaDB or MySQL 8 that is behind no proxy", server.Addr, server.User, s.request.AdminRole))
 		} else if other, twice := seen[server.Identity]; twice {
 			failures = append(failures, fmt.Errorf("%s and %s are the same server; give one of them", other, server.Addr))
 		} else {

@@ -34,6 +34,11 @@ func draftFor(t *testing.T, request Request) (*Draft, error) {
 // written drafts a file, and returns what it loads as once check has found nothing in it.
 func written(t *testing.T, request Request) (*config.Plan, *Draft) {
 	t.Helper()
+	return writtenDespite(t, request, "")
+}
+
+func writtenDespite(t *testing.T, request Request, code string) (*config.Plan, *Draft) {
+	t.Helper()
 	draft, err := draftFor(t, request)
 	if err != nil {
 		t.Fatal(err)
@@ -50,7 +55,7 @@ func written(t *testing.T, request Request) (*config.Plan, *Draft) {
 	if err := check.Survey(t.Context(), plan, servers, func() {}); err != nil {
 		t.Fatal(err)
 	}
-	if findings := check.Compare(plan, servers, request.Instances).Findings; len(findings) > 0 {
+	if findings := check.Compare(plan, servers, request.Instances).Findings; slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Code != code }) {
 		t.Errorf("check finds %+v in\n%s", findings, draft.Text())
 	}
 	return plan, draft
@@ -95,6 +100,59 @@ func TestAShardCountThatLooksWrongIsPointedOut(t *testing.T) {
 	}
 }
 
+func TestTenantsAreAdmittedByTheirPattern(t *testing.T) {
+	r, second := dbtest.New(t, 0), dbtest.Start(t, testdb.Options{})
+	r.SeedOn(second)
+	request := requestFor(t, r, second.Addr, r.Server.Addr)
+	homes := func(plan *config.Plan, names ...string) (hosts string) {
+		for _, name := range names {
+			host, err := plan.Locate(r.User + name)
+			if err != nil {
+				t.Error(err)
+			}
+			hosts += fmt.Sprint(host)
+		}
+		return hosts
+	}
+	request.Layout = Tenants
+	if plan, draft := writtenDespite(t, request, "no_schemas"); homes(plan, "_new") != "0" {
+		t.Errorf("empty servers gave\n%s", draft.Text())
+	}
+
+	for _, name := range []string{"_acme", "_globex", "_3m"} {
+		r.AddSchema(r.User + name)
+	}
+	onSecond := func(name string) {
+		if _, err := second.Admin.Exec("CREATE SCHEMA " + r.User + name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	onSecond("_big")
+	request.Layout = Auto
+	plan, draft := written(t, request)
+	if homes(plan, "_acme", "_big", "_new") != "101" || len(plan.Shards)+len(plan.Hosts[1].Schemas) > 0 || draft.Summary() != "hosts: 2, tenants: 4" {
+		t.Errorf("got\n%s", draft.Text())
+	}
+	request.Layout = Shards
+	if plan, draft := written(t, request); len(plan.Shards) != 4 || !strings.Contains(draft.Offer(), "--as tenants") {
+		t.Errorf("as shards, got\n%s", draft.Text())
+	}
+	onSecond("_acme")
+	request.Layout = Tenants
+	wantRefusal(t, request, "a tenant lives on one")
+}
+
+func TestAnAccountWithRolesListsItsTenantsThroughOne(t *testing.T) {
+	r := dbtest.New(t, 2)
+	request := requestFor(t, r, r.Server.Addr)
+	request.SchemaRole, request.AdminRole, request.Params = dbtest.SchemaRole, r.AdminRole(), "parseTime=true"
+	wantRefusal(t, request, "cannot take the role")
+	r.UseRoles()
+	if plan, draft := written(t, request); len(plan.Shards) != 2 || plan.Hosts[0].AdminRole != r.AdminRole() || plan.Hosts[0].SchemaRole != dbtest.SchemaRole {
+		t.Errorf("got\n%s", draft.Text())
+	}
+}
+
 func TestNumericOrder(t *testing.T) {
 	want := []string{"9", "a", "a01", "a1", "a1b2", "a1b10", "a2", "a10", "a99999999999999999999998", "a99999999999999999999999", "a_", "b"}
 	for i, a := range want {
@@ -114,6 +172,7 @@ func TestAnyNameSurvivesTheFile(t *testing.T) {
 	}
 	request := requestFor(t, r, r.Server.Socket)
 	request.Schemas = []string{"0*", "a*", "n*", "~", "é*"}
+	request.Layout = Shards
 	plan, _ := written(t, request)
 	if got := slices.Sorted(slices.Values(plan.Hosts[0].Schemas)); !slices.Equal(got, slices.Sorted(slices.Values(names))) {
 		t.Errorf("got %q", got)
@@ -128,7 +187,7 @@ func TestSettingsAreFittedToTheServer(t *testing.T) {
 	request := requestFor(t, r, r.Server.Addr)
 	request.Instances = 10
 	plan, _ := written(t, request)
-	if h := plan.Hosts[0]; h.MaxConns != 5 || h.Keepalive != 20*time.Second || h.StatementCache != 20 || h.ClientPrepare {
+	if h := plan.Hosts[0]; h.MaxConns != 5 || h.Keepalive != 20*time.Second || h.StatementCache != config.Auto || h.ClientPrepare {
 		t.Errorf("got %+v", h.Values)
 	}
 	r.SetGlobal("max_prepared_stmt_count", "0")
@@ -183,7 +242,7 @@ func TestSeveralServers(t *testing.T) {
 	wantRefusal(t, request, "not clear whose replica")
 
 	onSecond("SET GLOBAL read_only=0")
-	if plan, draft := written(t, request); hostsOf(plan) != "1010" || plan.Hosts[0].MaxConns != 16 || plan.Hosts[1].MaxConns != 7 {
+	if plan, draft := written(t, request); hostsOf(plan) != "1010" || !plan.Hosts[0].AutoMaxConns || plan.Hosts[1].MaxConns != 7 {
 		t.Errorf("interleaved schemas gave\n%s", draft.Text())
 	}
 

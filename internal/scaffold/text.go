@@ -20,18 +20,26 @@ func (d *Draft) Text() string {
 	if d.passwordFile != "" {
 		f.line("password_file: %s  # read again at each dial", quoted(literal(d.passwordFile)))
 	}
+	f.settings("", d.roles)
 
 	f.line("\n# Limits hold for each server, over all its schemas, and a host may override them.")
-	f.line("# They are fitted to --instances %d, twice over for a rollout, within %d%% of each server's limit.", d.instances, serviceShare)
+	f.line("# max_conns is left at auto, unless --instances %d, twice over for a rollout, would take more than %d%% of a server's limit.", d.instances, serviceShare)
 	shared := d.sharedSettings()
 	f.settings("", shared)
 	f.line("# query_timeout: 30s  # stops a statement that runs for longer")
 
-	f.line("\n# Which schema is shard 0, 1, and so on. Keys are mapped by this list, so changing it moves them.")
-	f.line("# Remove it if no call is routed by shard or by key.")
-	f.list("", "shards", d.shards)
-
-	f.line("\n# Where each schema lives today. A pattern such as tenant_* would admit schemas that are added later.")
+	if d.tenants {
+		f.line("\n# Where each tenant lives. A name wins over a pattern, and a new tenant goes to the host whose pattern admits it.")
+	} else {
+		f.line("\n# Which schema is shard 0, 1, and so on. Keys are mapped by this list, so changing it moves them.")
+		f.line("# Remove it if no call is routed by shard or by key.")
+		f.list("", "shards", d.shards)
+		example := "tenant_*"
+		if len(d.patterns) > 0 {
+			example = d.patterns[0]
+		}
+		f.line("\n# Where each schema lives today. A pattern such as %s would admit schemas that are added later.", quoted(example))
+	}
 	f.line("hosts:")
 	for _, h := range d.hosts {
 		f.line("  - name: %s", h.name)
@@ -44,7 +52,9 @@ func (d *Draft) Text() string {
 			f.line("    # Taken for replicas because they are read-only and have this host's schemas.")
 			f.list("    ", "replicas", replicas)
 		}
-		f.list("    ", "schemas", entries(h.schemas))
+		if schemas := slices.Concat(h.patterns, entries(h.schemas)); len(schemas) > 0 {
+			f.list("    ", "schemas", schemas)
+		}
 		f.settings("    ", slices.DeleteFunc(slices.Clone(h.settings), func(s fitted) bool { return s.in(shared) }))
 	}
 	return f.String()
@@ -85,7 +95,7 @@ func (f *file) list(indent, key string, items []string) {
 // literal keeps text from being read as a variable.
 func literal(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
-var plainText = regexp.MustCompile(`^[\w/][\w./{}:@$?&=-]*[\w/}]$`)
+var plainText = regexp.MustCompile(`^[\w/][\w./{}:@$?&=*-]*[\w/}*]$`)
 
 // quoted writes a YAML scalar. YAML's double quotes read every escape that Go's write.
 func quoted(text string) string {
