@@ -24,9 +24,9 @@ func (p *Pool[T]) TryAcquire(want Preference) (*Slot[T], Ticket) {
 // in pieces small enough to be inlined. The connection may be nil.
 func (p *Pool[T]) Hinted() *Slot[T] { return p.hints.slots[hintIndex()].Load() }
 
-// Claim borrows a connection from Hinted if it is idle.
-func (c *Slot[T]) Claim() (Ticket, bool) {
-	if c == nil {
+// Claim borrows a connection from Hinted if it is idle, and no other schema's.
+func (c *Slot[T]) Claim(schema uint32) (Ticket, bool) {
+	if c == nil || !c.suits(schema) {
 		return 0, false
 	}
 	w := c.word.Load()
@@ -40,9 +40,14 @@ func (p *Pool[T]) claimBest(want Preference, hint uint64) (*Slot[T], Ticket) {
 		if best == nil {
 			return nil, 0
 		}
-		if least > 0 && yields < maxYields && p.yieldForMatch() {
+		if least >= noSchema && yields < maxYields && p.yieldForMatch(want.Schema) {
 			yields++
-		} else if t, ok := best.claim(w); ok {
+			continue
+		}
+		if least >= otherSchema {
+			best, w = p.victim(best, w, want)
+		}
+		if t, ok := best.claim(w); ok {
 			p.hints.set(hint, best)
 			return best, t
 		}
@@ -67,6 +72,27 @@ func (p *Pool[T]) bestIdle(want Preference) (best *Slot[T], at word, least cost)
 	return best, at, least
 }
 
+// rareSwitches, between two rounds of housekeeping, are too few to be worth keeping connections open for.
+const rareSwitches = 8
+
+// victim returns the idle connection that passes to another schema. While switches are
+// frequent the connections take turns, or a few busy schemas would keep taking the
+// first from each other while the rest lay idle in schemas that nobody wants.
+func (p *Pool[T]) victim(best *Slot[T], at word, want Preference) (*Slot[T], word) {
+	conns, n := p.list(), int(p.switches.Add(1))
+	if n <= rareSwitches {
+		return best, at
+	}
+	least := best.cost(want)
+	for i := range conns {
+		c := conns[(n+i)%len(conns)]
+		if w := c.load(); w.state() == idle && c.cost(want) <= least {
+			return c, w
+		}
+	}
+	return best, at
+}
+
 // Release ends a lease. With a void ticket it does nothing.
 func (p *Pool[T]) Release(c *Slot[T], t Ticket) {
 	// The swap fails if the ticket is void or the connection is marked.
@@ -84,11 +110,12 @@ func (p *Pool[T]) Release(c *Slot[T], t Ticket) {
 func (p *Pool[T]) idleMatters() bool { return p.waiting.Load() != 0 || p.trims.Load() }
 
 func (p *Pool[T]) afterIdling() {
-	if p.waiting.Load() == 0 && p.count(idle) <= p.mostIdle() {
+	if p.waiting.Load() == 0 && !p.aboveCap() && p.count(idle) <= p.mostIdle() {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.retireSomeIdle(p.Open()-p.Cap(), p.capacity.lowered)
 	p.settle(p.now())
 	p.trim()
 }
@@ -116,10 +143,12 @@ func (p *Pool[T]) place(c *Slot[T], w word, now time.Duration) *waiter[T] {
 	switch {
 	case c.load()&doomed != 0:
 		p.retire(c, w, c.doom)
+	case p.aboveCap():
+		p.retire(c, w, p.capacity.lowered)
 	case p.needsRoomFor(&c.Tags, now):
 		p.retire(c, w, HasSchema)
 	default:
-		if heir := p.heir(&c.Tags, now); heir != nil {
+		if heir := p.nextWaiter(c, now); heir != nil {
 			c.word.Store(uint64(w.in(borrowed) | counted))
 			p.grant(heir, c, Ticket(w.in(borrowed)), now)
 			return heir

@@ -34,10 +34,10 @@ func TestTheCheapestIdleConnectionIsTaken(t *testing.T) {
 		all[3].SetStatement(77, true)
 		releaseAll(all)
 		for i, want := range []Preference{
-			{Schema: 1, CommitMode: 1, First: Text},
+			{Schema: 1, CommitMode: 2, First: Prepared, Statement: 77},
 			{Schema: 2, CommitMode: 1, First: Prepared, Statement: 5},
-			{Schema: 1, CommitMode: 2, First: Unknown},
-			{Schema: 1, CommitMode: 1, First: Prepared, Statement: 77},
+			{Schema: 2, CommitMode: 2, First: Unknown},
+			{Schema: 3},
 		} {
 			l := r.take(want)
 			if l.Slot != all[i].Slot {

@@ -7,12 +7,19 @@ const NoCeiling = -1
 type capacity struct {
 	configured Limits
 	ceiling    int
+	extra      int  // what an elastic pool has added
+	growing    bool // the grower runs
+	restraint  Restraint
+	lowered    Reason // why the cap last fell
 }
 
 // limits returns the settings with the cap in force as MaxConns.
 func (c *capacity) limits() Limits {
 	limits := c.configured
-	if c.ceiling != NoCeiling && (limits.Elastic || c.ceiling < limits.MaxConns) {
+	switch {
+	case c.ceiling == NoCeiling:
+		limits.MaxConns += c.extra
+	case limits.Elastic || c.ceiling < limits.MaxConns:
 		limits.MaxConns = c.ceiling
 	}
 	if c.configured.MaxIdle == c.configured.MaxConns {
@@ -28,7 +35,6 @@ func (p *Pool[T]) SetLimits(limits Limits) {
 	p.change(func() {
 		p.capacity.configured = limits
 		p.applyCapacity(Reconfigured)
-		p.applySchemaLimits()
 	})
 }
 
@@ -43,11 +49,26 @@ func (p *Pool[T]) SetCeiling(n int) {
 }
 
 func (p *Pool[T]) applyCapacity(why Reason) {
+	if !p.mayGrow() {
+		p.capacity.extra, p.capacity.restraint = 0, Unrestrained
+	}
 	limits := p.capacity.limits()
-	p.limits.Store(&limits)
-	p.trims.Store(limits.MaxIdle < limits.MaxConns)
-	p.shrinkTo(limits.MaxConns, why)
+	old := p.limits.Swap(&limits)
+	if old != nil && limits.MaxConns < old.MaxConns {
+		p.capacity.lowered = why
+	}
+	p.applySchemaLimits()
+	p.noteSurplus()
+	p.trim()
 }
+
+// noteSurplus has releases call trim for as long as that may find something to do.
+func (p *Pool[T]) noteSurplus() {
+	limits := p.limits.Load()
+	p.trims.Store(limits.MaxIdle < limits.MaxConns || p.aboveCap())
+}
+
+func (p *Pool[T]) aboveCap() bool { return p.Open() > p.Cap() }
 
 // Cap returns the most connections that the pool may have now.
 func (p *Pool[T]) Cap() int { return p.limits.Load().MaxConns }

@@ -23,6 +23,17 @@ func TestLowerCeilingClosesIdleAtOnceAndBorrowedOnReturn(t *testing.T) {
 	})
 }
 
+func TestTheFirstConnectionsToComeBackMeetALowerCeiling(t *testing.T) {
+	inBubble(t, limits(4), func(_ *testing.T, r *rig) {
+		held := r.takeMany(4)
+		r.SetCeiling(2)
+		releaseAll(held[:2])
+		r.wantOpen(2)
+		releaseAll(held[2:])
+		r.wantOpen(2)
+	})
+}
+
 func TestWaitersOutlastACeilingOfZero(t *testing.T) {
 	l := limits(4)
 	l.MinConns = 2

@@ -57,8 +57,6 @@ func (p *Pool[T]) demand() int {
 	return max(p.queue.demand, p.limits.Load().MinConns-p.Open())
 }
 
-func (p *Pool[T]) grow(now time.Duration) { p.dialUpTo(p.demand(), now) }
-
 func (p *Pool[T]) dialUpTo(n int, now time.Duration) {
 	o := &p.outage
 	if o.err != nil && len(p.dials) == 0 && now-o.lastAt > outageMemory {
@@ -91,31 +89,12 @@ type attempt struct {
 
 func (p *Pool[T]) startDial(now time.Duration) {
 	p.hopeIfStale(now)
-	ctx, cancel := p.boundedContext(context.WithoutCancel(p.asker()))
+	ctx, cancel := p.boundedContext(context.Background())
 	a := &attempt{epoch: p.epoch, began: now, cancel: cancel}
 	p.dials = append(p.dials, a)
 	p.counts.dials++
 	p.counts.lastDialStart = now
 	go p.dial(ctx, a)
-}
-
-// asker returns the context of the oldest waiter that has not had a dial, or else of the oldest.
-func (p *Pool[T]) asker() context.Context {
-	var oldest context.Context
-	for at := p.queue.waiters.head; at != nil; at = at.next {
-		switch w := at.member; {
-		case !w.servable():
-		case !w.dialed:
-			w.dialed = true
-			return w.ctx
-		case oldest == nil:
-			oldest = w.ctx
-		}
-	}
-	if oldest == nil {
-		return context.Background()
-	}
-	return oldest
 }
 
 // hopeIfStale has callers wait for the next dial, if the server may have come back since the last.
@@ -168,7 +147,8 @@ func (p *Pool[T]) despairAt(since time.Duration) time.Duration {
 var errDialExited = errors.New("the dial's goroutine exited")
 
 // dial belongs to the pool and not to the caller who caused it, so that short
-// deadlines cannot keep every dial from finishing. It sees only that caller's values.
+// deadlines cannot keep every dial from finishing. Its connection serves every
+// tenant, so it sees none of that caller's values.
 func (p *Pool[T]) dial(ctx context.Context, a *attempt) {
 	defer a.cancel()
 	defer context.AfterFunc(p.life, a.cancel)()
@@ -235,8 +215,6 @@ func (p *Pool[T]) admit(c *Slot[T], epoch uint64, now time.Duration) {
 		p.doom(c, Closed)
 	case epoch != p.epoch:
 		p.doom(c, p.counts.lastRecycle)
-	case len(conns) > p.limits.Load().MaxConns:
-		p.doom(c, Surplus)
 	}
 	p.place(c, 0, now).wake()
 }

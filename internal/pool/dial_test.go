@@ -110,7 +110,7 @@ func TestNoCallerGetsAnOldDialErrorASecondAfterTheHostIsBack(t *testing.T) {
 	}
 }
 
-func TestEachDialSeesTheValuesOfAContextThatAskedButNotItsEnd(t *testing.T) {
+func TestADialSeesNeitherTheValuesNorTheEndOfTheContextThatAsked(t *testing.T) {
 	type key struct{}
 	inBubble(t, limits(3), func(t *testing.T, r *rig) {
 		var seen []any
@@ -128,7 +128,7 @@ func TestEachDialSeesTheValuesOfAContextThatAskedButNotItsEnd(t *testing.T) {
 			time.Sleep(ms)
 		}
 		time.Sleep(time.Second)
-		if r.wantOpen(3); !slices.Equal(seen, []any{0, 1, 2}) {
+		if r.wantOpen(3); !slices.Equal(seen, []any{nil, nil, nil}) {
 			t.Errorf("the dials saw %v", seen)
 		}
 	})

@@ -13,8 +13,8 @@ const (
 	maxDebt = time.Second
 	// backgroundWeight is how much dearer that time is for background work.
 	backgroundWeight = 4
-	// briskHold is a lease so short that letting it go first delays nobody.
-	briskHold = time.Millisecond
+	// A connection may stay with its schema out of turn for maxStay, and for maxStayLeases leases.
+	maxStay, maxStayLeases = 16 * time.Millisecond, 16
 )
 
 // A lane is the waiters of one schema, or all background waiters, oldest first.
@@ -29,8 +29,8 @@ type lane[T any] struct {
 
 	held      int
 	owesUntil time.Duration
-	brisk     bool     // its last lease was
-	latest    *Slot[T] // its last grant, until that comes back
+	lastHold  time.Duration // how long its last lease was
+	latest    *Slot[T]      // its last grant, until that comes back
 	grantedAt time.Duration
 
 	passed        int // grants to lanes behind it, since unservedSince
@@ -108,55 +108,68 @@ func (p *Pool[T]) overdue(l *lane[T], now time.Duration) bool {
 	return l.latest == nil || now-l.grantedAt >= min(time.Duration(l.held)*maxDebt, longest)
 }
 
-// choose returns the waiter that should get a connection with these tags: the fairest,
-// or one that it costs fewer trips. It returns nil only if no waiter can take it.
-func (p *Pool[T]) choose(tags *Tags, now time.Duration) *waiter[T] {
-	q := &p.queue
-	fair, overdue := p.fairest(tags, now)
+// choose returns the waiter that should get c, or nil if none can take it.
+func (p *Pool[T]) choose(c *Slot[T], now time.Duration) *waiter[T] {
+	fair, overdue := p.fairest(&c.Tags, now)
 	if fair == nil {
 		return nil
 	}
-	m := match[T]{tags: tags, trips: unfit / trip}
-	if m.search(fair) || overdue || fair.lane.passed >= maxOvertakes {
-		return m.best
-	}
-	for at := q.lanes.head; at != nil && m.seen < lookahead; at = at.next {
-		l := at.member
-		if l == fair.lane || l == &q.background || !l.brisk && q.before(fair.lane, l, now) {
-			m.seen++
-		} else if w := q.first(l, tags); w != nil && m.search(w) {
-			break
+	if !overdue && c.cost(fair.Want) >= otherSchema {
+		if w := p.sameSchema(c, fair, now); w != nil {
+			c.stay.next = w.lane
+			return cheapest(&c.Tags, w)
 		}
 	}
-	return m.best
+	c.stay = stay[T]{}
+	return cheapest(&c.Tags, fair)
 }
 
-// A match is the search for the oldest waiter among those that cost the fewest trips.
-type match[T any] struct {
-	tags  *Tags
-	best  *waiter[T]
-	trips cost
-	seen  int
+// A stay is a run of leases that a connection gives its schema out of turn, to spare
+// the server a switch. It is a time slice: the lane's debt pays for it afterwards.
+type stay[T any] struct {
+	next   *lane[T] // chosen out of turn, and not yet granted
+	began  time.Duration
+	leases int
 }
 
-// search looks at from and those behind it in its lane, and reports whether the search is over.
-func (m *match[T]) search(from *waiter[T]) bool {
-	for at := &from.place; at != nil && m.seen < lookahead; at = at.next {
-		m.seen++
+// sameSchema returns a waiter for the schema that c is in, if it may go before fair.
+// A schema never keeps a connection from one that holds fewer, or whose time is running out.
+func (p *Pool[T]) sameSchema(c *Slot[T], fair *waiter[T], now time.Duration) *waiter[T] {
+	t := p.queue.tenants[p.hooks.Schema(c.Value)]
+	if t == nil || t.lane.held > fair.lane.held || c.stay.leases >= maxStayLeases || fair.waitedLong(now) {
+		return nil
+	}
+	if timeout := p.limits.Load().AcquireTimeout; timeout > 0 && now-fair.since > timeout/2 {
+		return nil
+	}
+	if c.stay.leases == 0 {
+		c.stay.began = now
+	}
+	w := p.queue.first(&t.lane, &c.Tags)
+	if w == nil || now-c.stay.began+t.lane.lastHold > maxStay || c.cost(w.Want) >= otherSchema {
+		return nil
+	}
+	return w
+}
+
+// cheapest returns the oldest of the waiters, from first to the end of its lane, whom a
+// connection with these tags costs least. One that has been passed too often ends the search.
+func cheapest[T any](tags *Tags, first *waiter[T]) *waiter[T] {
+	best, least := first, unfit
+	for at, seen := &first.place, 0; at != nil && seen < lookahead && least > 0; at, seen = at.next, seen+1 {
 		w := at.member
-		k := m.tags.cost(w.Want)
+		k := tags.cost(w.Want) &^ otherVariables
 		if k == unfit || w.tenant.full() {
 			continue
 		}
-		due := w.overtaken >= maxOvertakes
-		if k/trip < m.trips || due && w.lane == m.best.lane {
-			m.best, m.trips = w, k/trip
+		if w.overtaken >= maxOvertakes {
+			return w
 		}
-		if m.trips == 0 || due {
-			return m.best == w
+		if k < least {
+			best, least = w, k
 		}
 	}
-	return false
+	return best
 }
 
 // noteGrant sends w's lane to the back, and counts against those whom it passed.
@@ -165,9 +178,14 @@ func (q *queue[T]) noteGrant(w *waiter[T], c *Slot[T], now time.Duration) {
 	for at, seen := l.waiters.head, 0; at != &w.place && seen < lookahead; at, seen = at.next, seen+1 {
 		at.member.overtaken++
 	}
-	for at := l.place.prev; at != nil; at = at.prev {
-		at.member.passed++
+	if c.stay.next == l {
+		c.stay.leases++ // the stay has its own bounds
+	} else {
+		for at := l.place.prev; at != nil; at = at.prev {
+			at.member.passed++
+		}
 	}
+	c.stay.next = nil
 	l.latest, l.grantedAt, l.passed, l.unservedSince = c, now, 0, now
 	if l.place.next != nil {
 		q.lanes.remove(&l.place)

@@ -44,6 +44,7 @@ func (p *Pool[T]) Housekeep() time.Duration {
 	p.queue.forgetIdleTenants(now)
 	p.hints.forget()
 	p.yieldsSlow.Store(false)
+	p.switches.Store(0)
 	p.settle(now)
 	return next
 }

@@ -21,23 +21,18 @@ type State struct {
 	Schema     uint32 // a hash of its name; zero for none
 	Variables  uint16 // a hash of them; zero for none
 	CommitMode CommitMode
-	// Reserved means that a borrower for another schema would have to reset it.
+	// Reserved has no effect.
 	Reserved bool
 }
 
 const (
 	schemaShift    = 8
 	variablesShift = 40
-	reservedBit    = 1 << 56
 )
 
 // SetState records the connection's state.
 func (t *Tags) SetState(s State) {
-	packed := uint64(s.Variables)<<variablesShift | uint64(s.Schema)<<schemaShift | uint64(s.CommitMode)
-	if s.Reserved {
-		packed |= reservedBit
-	}
-	t.mode.Store(packed)
+	t.mode.Store(uint64(s.Variables)<<variablesShift | uint64(s.Schema)<<schemaShift | uint64(s.CommitMode))
 }
 
 // SetStatement records whether any cached statement has that bit.
@@ -58,7 +53,7 @@ func (t *Tags) statementBit(bit uint16) (*atomic.Uint64, uint64) {
 type FirstStep uint8
 
 const (
-	// Anything makes every connection as good as any other.
+	// Anything may follow, or nothing, so only the schema matters.
 	Anything FirstStep = iota
 	// Unknown statements will follow.
 	Unknown
@@ -80,49 +75,60 @@ type Preference struct {
 // schemaless borrowers can take only a connection that has no schema.
 func (w Preference) schemaless() bool { return w.Schema == 0 && w.First != Anything }
 
-// A cost counts round trips. Below one trip, it ranks otherwise equal connections.
+// A cost ranks connections for a borrower. Each step outweighs all the smaller ones together.
 type cost uint8
 
 const (
-	otherSchema    cost = 1 // the switch goes with the statement, but the server works for it
-	otherVariables cost = 2 // they mostly do too
-	trip           cost = 4
-	reset          cost = 3 * trip // and the statements that it drops
-	unfit          cost = 100
+	otherVariables cost = 1 << iota // setting them is not worth passing a waiter for
+	otherMode
+	uncached
+	noSchema    // the connection is new, so there is nothing to reset
+	otherSchema // the server resets the session, and its statements are lost
+	unfit
 )
 
+func (t *Tags) schema() uint32 { return uint32(t.mode.Load() >> schemaShift) } //nolint:gosec // the rest are other fields
+
+// suits reports whether a borrower for that schema would find no other's session.
+func (t *Tags) suits(schema uint32) bool {
+	has := t.schema()
+	return has == schema || has == 0
+}
+
 func (t *Tags) cost(w Preference) cost {
-	if w.First == Anything {
+	if w.First != Anything {
+		return t.costOfFirstStep(w)
+	}
+	if w.Schema == 0 || t.suits(w.Schema) {
 		return 0
 	}
-	return t.costOfFirstStep(w)
+	return otherSchema
 }
 
 func (t *Tags) costOfFirstStep(w Preference) cost {
 	mode := t.mode.Load()
 	var total cost
+	if has := uint32(mode >> schemaShift); has != w.Schema {
+		switch {
+		case w.Schema == 0:
+			return unfit
+		case has == 0:
+			total = noSchema
+		default:
+			total = otherSchema
+		}
+	}
 	if w.CommitMode != 0 && w.CommitMode != CommitMode(mode) {
-		total = trip
+		total += otherMode
 	}
 	if w.Variables != uint16(mode>>variablesShift) {
 		total += otherVariables
 	}
-	needsSchema := w.First == Text
 	if w.First == Prepared {
-		if bits, mask := t.statementBit(w.Statement); bits.Load()&mask == 0 {
-			total += trip
-			needsSchema = true
+		bits, mask := t.statementBit(w.Statement)
+		if bits.Load()&mask == 0 {
+			total += uncached
 		}
 	}
-	switch {
-	case uint32(mode>>schemaShift) == w.Schema:
-		return total
-	case w.Schema == 0:
-		return unfit
-	case mode&reservedBit != 0:
-		return total + reset
-	case needsSchema:
-		return total + trip + otherSchema // which outweighs another commit mode
-	}
-	return total + otherSchema
+	return total
 }

@@ -27,7 +27,7 @@ var (
 // Limits are a pool's settings. A zero duration means none.
 type Limits struct {
 	MaxConns, MinConns, MaxIdle int
-	// Elastic makes MaxConns a starting point, which a ceiling replaces.
+	// Elastic makes MaxConns a starting point, from which the cap grows while callers wait.
 	Elastic bool
 	// PerSchema returns the most connections that a schema may borrow, or zero for
 	// any number. It is nil if no schema has a limit.
@@ -50,6 +50,10 @@ type Hooks[T any] struct {
 	Full func(error) bool
 	// Schema returns the schema of a connection's borrower. Any goroutine may call it.
 	Schema func(T) string
+	// Survey asks the server of an elastic pool about its load. It does not hold the connections.
+	Survey func(ctx context.Context, conns []T) (Survey, error)
+	// Lingers reports whether the statement of a connection that is being retired may still run.
+	Lingers func(T) bool
 	// Sent returns a count that rises when a borrower sends something. Any goroutine may call it.
 	Sent func(T) uint64
 }
@@ -57,11 +61,13 @@ type Hooks[T any] struct {
 // A Pool holds the connections to one server.
 type Pool[T any] struct {
 	// The fast path only reads these.
-	conns    atomic.Pointer[[]*Slot[T]]
-	limits   atomic.Pointer[Limits]
-	waiting  atomic.Int32 // callers of Wait
-	tracking atomic.Bool  // the queue has waiters or accounts
-	trims    atomic.Bool  // MaxIdle is below MaxConns
+	conns     atomic.Pointer[[]*Slot[T]]
+	limits    atomic.Pointer[Limits]
+	waiting   atomic.Int32 // callers of Wait
+	tracking  atomic.Bool  // the queue has waiters or accounts
+	trims     atomic.Bool  // MaxIdle is below MaxConns, or the pool is above its cap
+	restricts atomic.Bool  // some schema has a limit
+	anyStuck  atomic.Bool  // a statement that could not be stopped still runs
 	// yieldsSlow stops yieldForMatch until the next housekeeping.
 	yieldsSlow atomic.Bool
 	hints      hints[T]
@@ -73,7 +79,9 @@ type Pool[T any] struct {
 	drained chan struct{}
 	spare   sync.Pool // waiters, to be used again
 
-	_ cacheLine
+	_        cacheLine
+	switches atomic.Int32 // since the last housekeeping
+	_        cacheLine
 
 	mu       sync.Mutex // guards the fields below, and every move to reserved, doomed or retired
 	queue    queue[T]
@@ -89,7 +97,8 @@ type Pool[T any] struct {
 	finished bool
 	counts   counts
 
-	waits Histogram
+	waits  Histogram
+	grower grower[T]
 }
 
 type cacheLine [64]byte
@@ -99,6 +108,7 @@ type cacheLine [64]byte
 func New[T any](limits Limits, hooks Hooks[T]) *Pool[T] {
 	p := &Pool[T]{hooks: hooks, born: time.Now(), drained: make(chan struct{}), alarmAt: never}
 	p.life, p.end = context.WithCancel(context.Background())
+	p.grower.pool = p
 	p.queue.tenants = map[string]*tenant[T]{}
 	p.conns.Store(new([]*Slot[T]))
 	p.capacity = capacity{configured: limits, ceiling: NoCeiling}

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"time"
 )
 
@@ -23,7 +22,6 @@ type Request struct {
 type waiter[T any] struct {
 	Request
 	timing
-	ctx context.Context
 
 	arrival link[*waiter[T]] // in queue.waiters
 	place   link[*waiter[T]] // in its lane, or among those who wait for a turn
@@ -31,7 +29,6 @@ type waiter[T any] struct {
 	lane    *lane[T]         // nil while it waits for a turn
 
 	queued    bool
-	dialed    bool // a dial was begun with its context
 	overtaken int
 
 	conn    *Slot[T]
@@ -64,8 +61,9 @@ type queue[T any] struct {
 	active     int // lanes with a waiter or a loan
 	loans      int
 
-	strain strain // of the lanes together
-	holds  holdTimes
+	strain         strain // of the lanes together
+	holds          holdTimes
+	lateTriedUntil time.Duration // see tryOneLate
 }
 
 func (p *Pool[T]) enqueue(w *waiter[T]) {

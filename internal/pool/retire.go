@@ -45,8 +45,9 @@ func (p *Pool[T]) Retire(c *Slot[T], t Ticket, why Reason) {
 		return
 	}
 	now := p.now()
-	if why == Unstoppable {
-		p.enrol(c, now) // its statement may still run, so it counts for its schema until it is closed
+	if p.hooks.Lingers(c.Value) {
+		p.enrol(c, now) // it counts for its schema until it is closed
+		p.countStuck(c, 1)
 	} else {
 		p.closeAccount(c, now)
 	}
@@ -106,6 +107,7 @@ func (p *Pool[T]) unlist(c *Slot[T], why Reason) bool {
 	}
 	conns := slices.Concat(old[:i], old[i+1:])
 	p.conns.Store(&conns)
+	p.noteSurplus()
 	p.counts.retired[why]++
 	p.counts.pastLeases += c.load().leases()
 	return true
@@ -140,24 +142,11 @@ func (p *Pool[T]) doomAll(why Reason) {
 	}
 }
 
-// retireSomeIdle retires up to n idle connections, from the back of the list,
-// and returns how many it could not find.
-func (p *Pool[T]) retireSomeIdle(n int, why Reason) int {
+// retireSomeIdle retires up to n idle connections, from the back of the list.
+func (p *Pool[T]) retireSomeIdle(n int, why Reason) {
 	for _, c := range slices.Backward(p.list()) {
 		if n > 0 && p.retireIdle(c, c.load(), why) {
 			n--
-		}
-	}
-	return n
-}
-
-func (p *Pool[T]) shrinkTo(most int, why Reason) {
-	p.retireSomeIdle(p.Open()-most, why)
-	for _, c := range p.list() {
-		if c.load()&doomed == 0 {
-			if most--; most < 0 {
-				p.doom(c, why)
-			}
 		}
 	}
 }
@@ -170,6 +159,7 @@ func (p *Pool[T]) mostIdle() int {
 
 func (p *Pool[T]) trim() {
 	if p.trims.Load() {
+		p.retireSomeIdle(p.Open()-p.Cap(), p.capacity.lowered)
 		p.retireSomeIdle(p.count(idle)-p.mostIdle(), MaxIdle)
 	}
 }

@@ -20,6 +20,7 @@ type fake struct {
 	id       int64
 	holders  atomic.Int32
 	closed   atomic.Bool
+	lingers  atomic.Bool
 	sent     atomic.Uint64
 	beats    atomic.Int32
 	schema   atomic.Pointer[string]
@@ -41,10 +42,11 @@ type rig struct {
 
 	dialed, live, dialing, mostLive, mostDialing atomic.Int64
 
-	hooksMu sync.Mutex
-	onDial  func(context.Context, *Slot[*fake]) error
-	onBeat  func(context.Context) error
-	onClose func()
+	hooksMu  sync.Mutex
+	onDial   func(context.Context, *Slot[*fake]) error
+	onBeat   func(context.Context) error
+	onClose  func()
+	onSurvey func() (Survey, error)
 }
 
 func limits(maxConns int) Limits {
@@ -65,7 +67,9 @@ func newRig(t testing.TB, l Limits) *rig {
 	r := &rig{t: t}
 	r.Pool = New(l, Hooks[*fake]{
 		Dial: r.dial, Close: r.close, Heartbeat: r.beat, Schema: (*fake).borrower, Sent: func(f *fake) uint64 { return f.sent.Load() },
-		Full: func(err error) bool { return errors.Is(err, errFull) },
+		Survey:  r.ask,
+		Lingers: func(f *fake) bool { return f.lingers.Load() },
+		Full:    func(err error) bool { return errors.Is(err, errFull) },
 	})
 	return r
 }
@@ -137,6 +141,15 @@ func (r *rig) beat(ctx context.Context, f *fake) error {
 	return nil
 }
 
+func (r *rig) ask(context.Context, []*fake) (Survey, error) {
+	var hook func() (Survey, error)
+	r.set(func() { hook = r.onSurvey })
+	if hook == nil {
+		return Survey{}, nil
+	}
+	return hook()
+}
+
 func (r *rig) enter(f *fake) {
 	if f.holders.Add(1) != 1 || f.closed.Load() {
 		r.t.Errorf("connection %d has two holders, or is closed", f.id)
@@ -171,7 +184,7 @@ func (r *rig) try(req Request) (c *Slot[*fake], t Ticket) {
 	claimed := false
 	if req.Want.First == Anything {
 		c = r.Hinted()
-		t, claimed = c.Claim()
+		t, claimed = c.Claim(req.Want.Schema)
 	}
 	if !claimed {
 		if c, t = r.TryAcquire(req.Want); c == nil {
@@ -179,7 +192,7 @@ func (r *rig) try(req Request) (c *Slot[*fake], t Ticket) {
 		}
 	}
 	c.Value.schema.Store(&req.Schema)
-	if (r.limits.Load().PerSchema != nil || req.Class != Foreground) && !r.Keep(c, t, req.Schema, req.Class) {
+	if (r.Restricts() || req.Class != Foreground) && !r.Keep(c, t, req.Schema, req.Class) {
 		return nil, 0
 	}
 	return c, t
@@ -209,6 +222,13 @@ func (l lease) release() {
 func (l lease) retire() {
 	l.Value.holders.Add(-1)
 	l.rig.Retire(l.Slot, l.ticket, Broken)
+}
+
+// strand ends a lease whose statement could not be stopped.
+func (l lease) strand() {
+	l.Value.holders.Add(-1)
+	l.Value.lingers.Store(true)
+	l.rig.Retire(l.Slot, l.ticket, Unstoppable)
 }
 
 func releaseAll(leases []lease) {

@@ -2,14 +2,16 @@ package pool
 
 import (
 	"cmp"
-	"math/bits"
 	"time"
 )
 
 // A first-come queue that stays too long gives every connection to a caller who is
 // about to expire, so nobody finishes. Like CoDel, the pool tells that from a burst by
 // how long it lasts. Unlike CoDel it has no target to set: the callers' deadlines are
-// the target, and nobody is shed until one is missed for having waited.
+// the target, and nobody is shed until they have been missed for a while.
+//
+// How long a lease will last is only a guess, since two transactions look alike until they
+// run. Outside a proven overload, that guess may change the order of waiters but fails none.
 const (
 	// minInterval is the shortest time over which overload is judged.
 	minInterval = 100 * time.Millisecond
@@ -19,8 +21,11 @@ const (
 	waitShare = 8
 	// spareWaiters are kept beyond one for each connection, so that no lull leaves any idle.
 	spareWaiters = 4
-	// overloadIntervals and relentIntervals are how long those two phases last.
-	overloadIntervals, relentIntervals = 4, 8
+	// overloadSpan is how long the pool sheds before it looks for new proof, and regrowthSpan how
+	// long a growing queue then counts as proof. Together they are less than a second.
+	overloadSpan, regrowthSpan = 400 * time.Millisecond, 500 * time.Millisecond
+	// relentIntervals is how long an overload is remembered.
+	relentIntervals = 8
 )
 
 // timing is when a caller began to wait, and how long it had until its deadline, if it has one.
@@ -28,24 +33,29 @@ type timing struct{ since, budget time.Duration }
 
 func (t timing) left(now time.Duration) time.Duration { return t.budget - (now - t.since) }
 
+// waitedLong reports whether the caller has a deadline, and has waited for more than its share of it.
+func (t timing) waitedLong(now time.Duration) bool {
+	return t.budget != 0 && now-t.since > t.budget/waitShare
+}
+
 // A phase is how far a queue is overloaded.
 //
 //	       a miss           misses for an interval            time
 //	calm ─────────► strained ─────────────────────► overloaded ────► relenting
-//	  ▲                │                              │   ▲             │ │
-//	  └────────────────┴────── no more misses ────────┘   └─ it grows ──┘ │
+//	  ▲                │                                ▲               │ │
+//	  ├─ no more misses┘                                └─ it returns ──┘ │
 //	  └──────────────────────────── it does not ──────────────────────────┘
 type phase uint8
 
 const (
-	// calm sheds only a caller who is certain to miss, which is the first miss.
+	// calm has seen no miss.
 	calm phase = iota
-	// strained sheds those who have too little time left to finish.
+	// strained serves last those who seem to have too little time left to finish.
 	strained
-	// overloaded also keeps the queue short, so that those who finish do so soon.
+	// overloaded sheds them, and keeps the queue short, so that those who finish do so soon.
 	overloaded
-	// relenting lets the queue grow, to see whether it does. A fixed number of workers
-	// who come straight back when they are shed would else look like overload for ever.
+	// relenting is like strained, and watches whether the queue grows. A fixed number of
+	// workers who come straight back when they are shed would else look like overload for ever.
 	relenting
 )
 
@@ -57,10 +67,11 @@ type strain struct {
 	began, missedAt, grantedAt time.Duration
 	misses, grants             int // since began
 	queued                     int // at began
+	longest                    int // the queue, since began
 }
 
 func (s *strain) enter(next phase, queued int, now time.Duration) {
-	s.phase, s.began, s.queued, s.misses, s.grants = next, now, queued, 0, 0
+	s.phase, s.began, s.queued, s.longest, s.misses, s.grants = next, now, queued, queued, 0, 0
 }
 
 func (s *strain) interval() time.Duration { return max(s.budget, minInterval) }
@@ -69,9 +80,7 @@ func (s *strain) over(now time.Duration) bool {
 	switch s.phase {
 	case strained:
 		return now-s.missedAt > s.interval()
-	case overloaded:
-		return now-s.missedAt > 2*s.interval()
-	case relenting:
+	case overloaded, relenting:
 		return now-s.began > relentIntervals*s.interval()
 	default:
 		return true
@@ -82,6 +91,9 @@ func (s *strain) over(now time.Duration) bool {
 func (s *strain) phaseFor(budget, now time.Duration) phase {
 	if s.over(now) || budget > 2*s.budget {
 		return calm
+	}
+	if s.phase == overloaded && now-s.began >= overloadSpan {
+		return relenting
 	}
 	return s.phase
 }
@@ -107,22 +119,26 @@ func (s *strain) grant(queued, reserve int, now time.Duration) {
 	stalled := now-s.grantedAt > s.interval()/2
 	s.grantedAt = now
 	s.grants++
-	switch lasted := now - s.began; {
+	s.longest = max(s.longest, queued)
+	lasted := now - s.began
+	// The backlog of an overload that has ended goes on missing deadlines while it drains.
+	draining := queued < s.longest-s.longest/8-reserve
+	regrown := lasted < regrowthSpan && queued > s.queued+s.queued/2+reserve
+	switch {
 	case s.over(now):
 		s.phase = calm
 	case s.phase == strained && stalled:
 		s.enter(strained, queued, now)
 	case s.phase == strained && s.missedAt-s.began >= s.interval():
-		if s.misses*missShare >= s.grants {
+		if s.misses*missShare >= s.grants && !draining {
 			s.enter(overloaded, queued, now)
 		} else {
 			s.enter(strained, queued, now)
 		}
-	case s.phase == overloaded && lasted >= overloadIntervals*s.interval():
+	case s.phase == overloaded && lasted >= overloadSpan:
 		s.enter(relenting, queued, now)
-	case s.phase == relenting && (queued > 2*s.queued+reserve || s.misses > reserve):
+	case s.phase == relenting && (regrown || s.misses > reserve && !draining):
 		s.enter(overloaded, queued, now)
-		s.missedAt = now
 	}
 }
 
@@ -141,45 +157,83 @@ func (p *Pool[T]) noteMiss(l *lane[T], t *tenant[T], budget, now time.Duration) 
 
 func (p *Pool[T]) reserve() int { return p.Open() + spareWaiters }
 
-// sheds reports whether w, whose turn it is, should fail so that another can be served.
-func (p *Pool[T]) sheds(w *waiter[T], now time.Duration) bool {
-	q := &p.queue
-	queued := max(q.demand, w.lane.waiters.len)
-	if w.budget == 0 || queued < 2 || now-w.since <= w.budget/waitShare {
-		return false
-	}
-	own, shared := w.lane.strain.phaseFor(w.budget, now), calm
+// phases returns how far w's own lane, and the lanes together, are overloaded for a caller like w.
+func (p *Pool[T]) phases(w *waiter[T], now time.Duration) (own, shared phase) {
 	if p.crowded() {
-		shared = q.strain.phaseFor(w.budget, now)
+		shared = p.queue.strain.phaseFor(w.budget, now)
 	}
-	switch {
-	case w.left(now) <= 0:
-		return true
-	case own == calm && shared == calm:
-		return now-w.since > w.budget/2 && q.holds.certainlyMore(w.Kind, w.budget, w.left(now))
-	case (own == overloaded || shared == overloaded) && queued > p.reserve():
-		return true
-	}
-	return w.left(now) < q.holds.need(w.Kind, w.budget)
+	return w.lane.strain.phaseFor(w.budget, now), shared
 }
 
-// heir returns the waiter that gets a connection with these tags, if any, and sheds
-// those that come before it.
-func (p *Pool[T]) heir(tags *Tags, now time.Duration) *waiter[T] {
+// late reports whether w has waited for so long that it will probably not finish.
+func (q *queue[T]) late(w *waiter[T], now time.Duration) bool {
+	return w.waitedLong(now) && w.left(now) < q.holds.need(w.Kind, w.budget)
+}
+
+// nextWaiter returns the waiter that gets c, if any, and sheds those that come before it.
+func (p *Pool[T]) nextWaiter(c *Slot[T], now time.Duration) *waiter[T] {
+	q := &p.queue
 	for {
-		w := p.choose(tags, now)
+		w := p.choose(c, now)
 		if w == nil {
 			return nil
 		}
-		if !p.sheds(w, now) {
-			return cmp.Or(p.hurried(w, tags, now), w)
+		queued := max(q.demand, w.lane.waiters.len)
+		if queued < 2 || !w.waitedLong(now) {
+			return cmp.Or(p.hurried(w, &c.Tags, now), w)
 		}
-		p.noteMiss(w.lane, w.tenant, w.budget, now)
-		p.counts.timeouts++
-		p.counts.shed++
-		p.fail(w, ErrShed)
-		p.giveTurns(now)
+		own, shared := p.phases(w, now)
+		late := q.late(w, now)
+		switch {
+		case w.left(now) <= 0, (own == overloaded || shared == overloaded) && (late || queued > p.reserve()):
+			p.shed(w, now)
+		case late && shared != calm:
+			return q.standIn(w, &q.waiters, &c.Tags, now)
+		case late && own != calm:
+			return q.standIn(w, &w.lane.waiters, &c.Tags, now)
+		case late && q.holds.steady(w.Kind, w.budget):
+			return q.tryOneLate(w, &c.Tags, now)
+		default:
+			return cmp.Or(p.hurried(w, &c.Tags, now), w)
+		}
 	}
+}
+
+func (p *Pool[T]) shed(w *waiter[T], now time.Duration) {
+	p.noteMiss(w.lane, w.tenant, w.budget, now)
+	p.counts.timeouts++
+	p.counts.shed++
+	p.fail(w, ErrShed)
+	p.giveTurns(now)
+}
+
+// tryOneLate spares a calm queue a round of misses as it fills. One late waiter goes on, and
+// shows by finishing that its kind varies after all. Until then the others give way.
+func (q *queue[T]) tryOneLate(w *waiter[T], tags *Tags, now time.Duration) *waiter[T] {
+	if now < q.lateTriedUntil {
+		return q.standIn(w, &q.waiters, tags, now)
+	}
+	q.lateTriedUntil = now + w.budget
+	return w
+}
+
+// standIn returns who goes before a late waiter: the oldest in the list that is not late,
+// or failing that the newest. The late one keeps its place, in case the queue clears in time.
+func (q *queue[T]) standIn(late *waiter[T], among *list[*waiter[T]], tags *Tags, now time.Duration) *waiter[T] {
+	eligible := func(w *waiter[T]) bool {
+		return w.servable() && (w.lane == late.lane || w.Class == Foreground) && tags.cost(w.Want) != unfit
+	}
+	for at, seen := among.head, 0; at != nil && seen < lookahead; at, seen = at.next, seen+1 {
+		if eligible(at.member) && !q.late(at.member, now) {
+			return at.member
+		}
+	}
+	for at, seen := among.tail, 0; at != nil && seen < lookahead; at, seen = at.prev, seen+1 {
+		if eligible(at.member) {
+			return at.member
+		}
+	}
+	return late
 }
 
 // hurried returns a recent waiter in next's lane who can finish now, but not after
@@ -187,7 +241,8 @@ func (p *Pool[T]) heir(tags *Tags, now time.Duration) *waiter[T] {
 // other grant, or a backlog of patient ones would fail them all.
 func (p *Pool[T]) hurried(next *waiter[T], tags *Tags, now time.Duration) *waiter[T] {
 	l, holds := next.lane, &p.queue.holds
-	if l.hurried = !l.hurried; !l.hurried || l.strain.over(now) {
+	l.hurried = !l.hurried
+	if !l.hurried || l.strain.over(now) {
 		return nil
 	}
 	for at, seen := l.waiters.tail, 0; at != &next.place && seen < lookahead; at, seen = at.prev, seen+1 {
@@ -210,7 +265,7 @@ func (p *Pool[T]) learn(a *account[T], now time.Duration) {
 	holds := &p.queue.holds
 	switch {
 	case a.budget == 0:
-		if max(now-a.began, holds.all.mean) >= briskHold { // or else it is not worth a write
+		if max(now-a.began, holds.all.mean) >= time.Millisecond { // or else it is not worth a write
 			holds.all.observe(1, now-a.began)
 		}
 	case a.left(now) > 0:
@@ -218,72 +273,4 @@ func (p *Pool[T]) learn(a *account[T], now time.Duration) {
 	case a.began-a.since > a.budget/waitShare && a.left(a.began) < max(holds.need(a.kind, a.budget), a.budget/4):
 		p.noteMiss(a.lane, a.tenant, a.budget, now)
 	}
-}
-
-// holdTimes remember how long leases last, by their kind and the size of their budget,
-// so that a report's minutes are not held against a look-up.
-type holdTimes struct {
-	byKind *[1 << holdBits]holdTime // made when first needed
-	all    holdTime
-}
-
-const holdBits = 8
-
-// A holdTime is smoothed as TCP smooths round trips.
-type holdTime struct {
-	key             uint64
-	mean, deviation time.Duration
-}
-
-func (h *holdTime) observe(key uint64, d time.Duration) {
-	if h.key != key {
-		*h = holdTime{key: key, mean: d, deviation: d / 2}
-	}
-	h.deviation += ((d - h.mean).Abs() - h.deviation) / 4
-	h.mean += (d - h.mean) / 8
-}
-
-func (h *holdTime) enough() time.Duration { return h.mean + h.mean/8 + 2*h.deviation }
-
-func holdKey(kind uint64, budget time.Duration) uint64 {
-	return (kind+uint64(bits.Len64(uint64(budget))))*fibonacci | 1 //nolint:gosec // a budget is positive
-}
-
-func (h *holdTimes) observe(kind uint64, budget, d time.Duration) {
-	if h.byKind == nil {
-		h.byKind = new([1 << holdBits]holdTime)
-	}
-	key := holdKey(kind, budget)
-	h.byKind[key>>(64-holdBits)].observe(key, d)
-	h.all.observe(1, d)
-}
-
-func (h *holdTimes) find(kind uint64, budget time.Duration) *holdTime {
-	if key := holdKey(kind, budget); h.byKind != nil && h.byKind[key>>(64-holdBits)].key == key {
-		return &h.byKind[key>>(64-holdBits)]
-	}
-	return nil
-}
-
-// certainlyMore reports whether such leases hardly vary, and need more time than is left.
-func (h *holdTimes) certainlyMore(kind uint64, budget, left time.Duration) bool {
-	t := h.find(kind, budget)
-	return t != nil && t.deviation < t.mean/5 && left < t.enough()
-}
-
-// of is the time that such a lease should have left when it begins. Unless its kind is known, that is a guess.
-func (h *holdTimes) of(kind uint64, budget time.Duration) (need time.Duration, known bool) {
-	if t := h.find(kind, budget); t != nil {
-		return t.enough(), true
-	}
-	return h.all.enough(), false
-}
-
-// need is like of, but lets no guess take more than half of a budget.
-func (h *holdTimes) need(kind uint64, budget time.Duration) time.Duration {
-	need, known := h.of(kind, budget)
-	if !known {
-		return min(need, budget/2)
-	}
-	return need
 }

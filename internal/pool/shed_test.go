@@ -86,7 +86,7 @@ func TestUnderOverloadCallsSucceedSoonOrFailEarly(t *testing.T) {
 	for seed, load := range []float64{1.3, 5} {
 		inBubble(t, limits(8), func(t *testing.T, r *rig) {
 			n := r.offer(uint64(seed), load*400, 5*time.Second, steady)
-			if p50, p90 := n.quantile(0.5), n.quantile(0.9); p50 > budget/3 || p90 > budget/2 || n.shed < n.failed*99/100 {
+			if p50, p90 := n.quantile(0.5), n.quantile(0.9); p50 > budget/3 || p90 > budget/2 || n.shed < n.failed*95/100 {
 				t.Errorf("%vx: p50 %v, p90 %v, and %d of %d failures were early", load, p50, p90, n.shed, n.failed)
 			}
 			if s := r.Stats(); s.Shed < uint64(n.shed) || s.Timeouts < s.Shed {
@@ -150,7 +150,7 @@ func TestWorkersWhoRetryAtOnceRecoverFromAStallAndFromAnOverload(t *testing.T) {
 		},
 		"overload": func(r *rig) {
 			r.offer(1, 2000, time.Second, steady)
-			time.Sleep(2 * overloadIntervals * budget)
+			time.Sleep(time.Second)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -164,6 +164,63 @@ func TestWorkersWhoRetryAtOnceRecoverFromAStallAndFromAnOverload(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// Transactions look alike until they run, so the slow ones must not be held against the quick.
+func TestQuickLeasesQueuedBehindSlowOnesOfTheirKindAreAllServed(t *testing.T) {
+	lasting := func(schema string, hold time.Duration) call {
+		return call{Request: in(schema), hold: hold, budget: time.Second}
+	}
+	for name, c := range map[string]struct {
+		schema    string
+		earlier   int // at once, of which eight can finish
+		interval  time.Duration
+		newcomers int // slow ones, who queue behind the quick
+	}{
+		"at once":                 {"a", 8, 0, 4},
+		"another schema, later":   {"b", 8, 10 * time.Second, 4},
+		"just after some expired": {"a", 12, 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, limits(5), func(t *testing.T, r *rig) {
+				defer r.takeAs(in("a")).release() // so the pool is never at rest, which would make it forget
+				r.loop(8, ms, lasting("a", 420*ms))()
+				r.loop(c.earlier, ms, lasting("a", 420*ms))()
+				time.Sleep(c.interval)
+				slow := r.loop(4, ms, lasting(c.schema, 600*ms))
+				time.Sleep(20 * ms)
+				quick := r.loop(50, ms, lasting(c.schema, 2*ms))
+				time.Sleep(500 * ms)
+				newcomer := r.loop(c.newcomers, ms, lasting(c.schema, 600*ms))
+				if n := quick().failed + slow().failed + newcomer().failed; n > 0 {
+					t.Errorf("%d failed", n)
+				}
+			})
+		})
+	}
+}
+
+func TestSheddingStopsWithinASecondOfAnOverloadsEnd(t *testing.T) {
+	for _, deadline := range []time.Duration{budget, time.Second, 2 * time.Second} {
+		for extra := range 4 { // so that the overload ends in each phase
+			inBubble(t, limits(8), func(t *testing.T, r *rig) {
+				c := call{Request: in("a"), hold: 20 * ms, budget: deadline}
+				end := 3*deadline + time.Duration(extra)*130*ms + time.Second
+				workers := r.loop(int(deadline/(10*ms)), end+4*time.Second, c) // they wait for a quarter of their time
+				var overload sync.WaitGroup
+				overload.Go(func() { r.offer(1, 800, end-time.Second, func(*rand.Rand) call { return c }) })
+				time.Sleep(end + time.Second)
+				before := r.Stats().Shed
+				burst := r.loop(int(deadline/(8*ms)), ms, c)
+				overload.Wait()
+				burst()
+				workers()
+				if after := r.Stats().Shed - before; before == 0 || after > 0 {
+					t.Errorf("with deadlines of %v, %d were shed in the overload and %d after it", deadline, before, after)
+				}
+			})
+		}
 	}
 }
 

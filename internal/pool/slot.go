@@ -28,6 +28,7 @@ type Slot[T any] struct {
 
 	// The rest is guarded by the pool's mutex.
 	account  account[T]
+	stay     stay[T]
 	doom     Reason
 	dialedAt time.Duration
 	lifeSpan float64 // this connection's share of MaxLifetime

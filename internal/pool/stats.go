@@ -18,6 +18,10 @@ type counts struct {
 
 // Stats is a snapshot of a pool.
 type Stats struct {
+	Cap       int  // the most that may be open now
+	Shared    bool // a ceiling sets Cap
+	Restraint Restraint
+
 	Open, Borrowed, Dialing, Closing, Waiting int
 
 	Leases, Dials, DialFailures, Timeouts uint64
@@ -38,6 +42,7 @@ func (p *Pool[T]) Stats() Stats {
 	defer p.mu.Unlock()
 	n, q := &p.counts, &p.queue
 	s := Stats{
+		Cap: p.Cap(), Shared: p.Cap() == p.capacity.ceiling, Restraint: p.capacity.restraint,
 		Open: p.Open(), Dialing: len(p.dials), Closing: p.closing, Waiting: int(p.waiting.Load()),
 		Leases: n.pastLeases, Dials: n.dials, DialFailures: n.dialFailures, Timeouts: n.timeouts,
 		Shed: n.shed, Background: q.turns.taken + q.turns.seized, BackgroundWaiting: q.turns.waiters.len + q.background.waiters.len,
@@ -86,11 +91,19 @@ func (p *Pool[T]) Schemas() map[string]SchemaLoad {
 	return loads
 }
 
-// Borrowed returns how many connections count against a schema that has just had a waiter.
-func (p *Pool[T]) Borrowed(schema string) int {
+// A Standing is what counts against a schema, and whether that is all that it may have.
+type Standing struct {
+	Borrowed int
+	Stuck    int // of those, the ones whose statements could not be stopped
+	Full     bool
+}
+
+// Standing returns that of a schema that has just had a waiter.
+func (p *Pool[T]) Standing(schema string) Standing {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.tenant(schema).borrowed
+	t := p.tenant(schema)
+	return Standing{Borrowed: t.borrowed, Stuck: t.stuck, Full: t.full()}
 }
 
 // Demand returns the number of waiters who lack nothing but a connection.
@@ -98,12 +111,6 @@ func (p *Pool[T]) Demand() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.queue.demand
-}
-
-// Full reports whether the borrowers and those waiters are as many as the cap.
-func (p *Pool[T]) Full() bool {
-	most := p.limits.Load().MaxConns
-	return p.Load() >= most && p.count(borrowed)+p.Demand() >= most
 }
 
 // A Loan is a lease as seen from outside.

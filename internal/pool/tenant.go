@@ -1,7 +1,9 @@
 package pool
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"time"
 )
 
@@ -10,6 +12,7 @@ import (
 type tenant[T any] struct {
 	limit    int // the most that it may borrow, or zero
 	borrowed int
+	stuck    int // of those, the retired ones whose statements could not be stopped
 	waiting  int
 	inLanes  int // of those waiting, the ones who need no turn, or have it
 	lane     lane[T]
@@ -48,13 +51,32 @@ func (p *Pool[T]) limitOf(schema string) int {
 	return 0
 }
 
+// applySchemaLimits also confines a schema with stuck connections. Each of them keeps one
+// more place free for its neighbours, so once they hold half of the cap it gets no more.
 func (p *Pool[T]) applySchemaLimits() {
 	q := &p.queue
 	q.demand = 0
+	anyStuck := false
 	for schema, t := range q.tenants {
 		t.limit = p.limitOf(schema)
+		if t.stuck > 0 {
+			anyStuck = true
+			t.limit = min(cmp.Or(t.limit, math.MaxInt), max(p.Cap()-t.stuck, t.stuck))
+		}
 		q.demand += t.demand()
 	}
+	p.anyStuck.Store(anyStuck)
+	p.restricts.Store(anyStuck || p.limits.Load().PerSchema != nil)
+}
+
+// Restricts reports whether some schema has a limit, so that every borrower must ask Keep.
+func (p *Pool[T]) Restricts() bool { return p.restricts.Load() }
+
+// countStuck adds to the stuck connections of the schema that c counts for.
+func (p *Pool[T]) countStuck(c *Slot[T], n int) {
+	c.account.stuck = n > 0
+	c.account.tenant.stuck += n
+	p.applySchemaLimits()
 }
 
 func (q *queue[T]) forgetIdleTenants(now time.Duration) {
@@ -71,6 +93,7 @@ type account[T any] struct {
 	began   time.Duration // or when it was first counted
 	granted bool          // it came through the queue, and the rest is known
 	turn    bool
+	stuck   bool
 	kind    uint64
 	timing
 }
@@ -92,9 +115,12 @@ func (p *Pool[T]) closeAccount(c *Slot[T], now time.Duration) (unblocks bool) {
 		return false
 	}
 	unblocks = a.turn || a.tenant.full()
+	if a.stuck {
+		p.countStuck(c, -1)
+	}
 	p.charge(a.lane, a.began, now)
 	if a.granted {
-		a.lane.brisk = now-a.began < briskHold
+		a.lane.lastHold = now - a.began
 		p.learn(a, now)
 	}
 	if a.lane.latest == c {
@@ -136,15 +162,13 @@ func (p *Pool[T]) enrol(c *Slot[T], now time.Duration) {
 
 // Keep reports whether a lease from TryAcquire is within the limits on its schema and
 // its class, and ends it if not. Background work must ask, and so must every borrower
-// while a schema has a limit, once Hooks.Schema gives its schema. In the foreground
+// while Restricts is true, once Hooks.Schema gives its schema. In the foreground
 // it takes no lock unless callers wait.
 //
 // Each borrower shows its schema and then counts, and a waiter sets tracking and then
 // counts, so of any two at least one sees the other.
 func (p *Pool[T]) Keep(c *Slot[T], t Ticket, schema string, class Class) bool {
-	switch limit := p.limitOf(schema); {
-	case class != Foreground:
-	case limit == 0 && c.load()&counted == 0, limit > 0 && !p.tracking.Load() && p.borrowsAtMost(schema, limit):
+	if class == Foreground && p.plainlyWithinLimit(c, schema) {
 		return true
 	}
 	p.mu.Lock()
@@ -160,11 +184,25 @@ func (p *Pool[T]) Keep(c *Slot[T], t Ticket, schema string, class Class) bool {
 	keep := !a.tenant.full() && (!a.turn || p.turnIsFree())
 	if !keep {
 		p.place(c, word(t), now).wake() // the same generation, since this was no lease
-	} else if p.open(c, a); a.turn {
-		p.queue.turns.taken++
+	} else {
+		p.open(c, a)
+		if a.turn {
+			p.queue.turns.taken++
+		}
 	}
 	p.settle(now)
 	return keep
+}
+
+func (p *Pool[T]) plainlyWithinLimit(c *Slot[T], schema string) bool {
+	if p.anyStuck.Load() {
+		return false
+	}
+	limit := p.limitOf(schema)
+	if limit == 0 {
+		return c.load()&counted == 0
+	}
+	return !p.tracking.Load() && p.borrowsAtMost(schema, limit)
 }
 
 func (p *Pool[T]) borrowsAtMost(schema string, limit int) bool {

@@ -120,12 +120,36 @@ func TestAnUnstoppableStatementCountsForItsSchemaUntilItsConnectionIsClosed(t *t
 		releaseAll(r.takeMany(4))
 		r.set(func() { r.onClose = func() { time.Sleep(time.Second) } })
 		l, start := r.takeAs(in("a")), time.Now()
-		l.Value.holders.Add(-1)
-		r.Retire(l.Slot, l.ticket, Unstoppable)
+		l.strand()
 		if r.takeAs(in("a")).release(); time.Since(start) != time.Second {
 			t.Errorf("the next had a connection after %v", time.Since(start))
 		}
 	})
+}
+
+func TestEachStuckConnectionKeepsAPlaceForTheNeighbours(t *testing.T) {
+	for stuck, gets := range map[int]int{1: 6, 3: 2, 4: 0, 6: 0} {
+		inBubble(t, limits(8), func(t *testing.T, r *rig) {
+			releaseAll(r.takeMany(8))
+			r.set(func() { r.onClose = func() { time.Sleep(5 * time.Second) } })
+			var stranded []lease
+			for range stuck {
+				stranded = append(stranded, r.takeAs(in("a")))
+			}
+			for _, l := range stranded {
+				l.strand()
+			}
+			more := r.loop(8, ms, call{Request: in("a"), hold: time.Second})
+			r.wantLoads(map[string]SchemaLoad{"a": {stuck + gets, 8 - gets}})
+			start := time.Now()
+			if r.takeAs(in("b")).release(); time.Since(start) != 0 {
+				t.Errorf("beside %d stuck connections a neighbour waited %v", stuck, time.Since(start))
+			}
+			if time.Sleep(6 * time.Second); more().failed > 0 || r.Restricts() {
+				t.Error("the limit outlasted the stuck connections")
+			}
+		})
+	}
 }
 
 func TestFailingDialsAreNothingToAWaiterAtItsLimit(t *testing.T) {

@@ -16,7 +16,7 @@ func (p *Pool[T]) Wait(ctx context.Context, r Request) (*Slot[T], Ticket, error)
 	if err := ctx.Err(); err != nil {
 		return nil, 0, err
 	}
-	if r.Class == Foreground && p.limits.Load().PerSchema == nil {
+	if r.Class == Foreground && !p.Restricts() {
 		if c, t := p.stepAside(r.Want); c != nil {
 			return c, t, nil
 		}
@@ -25,7 +25,7 @@ func (p *Pool[T]) Wait(ctx context.Context, r Request) (*Slot[T], Ticket, error)
 	if w == nil {
 		w = &waiter[T]{ready: make(chan struct{}, 1)}
 	}
-	w.Request, w.ctx, w.since = r, ctx, p.now()
+	w.Request, w.since = r, p.now()
 	if deadline, ok := ctx.Deadline(); ok {
 		w.budget = max(deadline.Sub(p.born)-w.since, 1)
 	}
@@ -113,7 +113,8 @@ func (p *Pool[T]) settle(now time.Duration) {
 		p.giveTurns(now)
 		if !p.closed {
 			p.serveIdle(now)
-			p.grow(now)
+			p.dialUpTo(p.demand(), now)
+			p.startGrower()
 			p.makeRoom(now)
 		}
 		taken := p.queue.turns.taken
@@ -142,7 +143,8 @@ func (p *Pool[T]) serveIdle(now time.Duration) {
 			continue
 		}
 		// If the claim is lost to a newcomer, that one's release sees the waiter.
-		if heir, t := p.heir(&c.Tags, now), w.in(borrowed); heir != nil && c.move(w, t|counted) {
+		heir, t := p.nextWaiter(c, now), w.in(borrowed)
+		if heir != nil && c.move(w, t|counted) {
 			p.grant(heir, c, Ticket(t), now)
 			heir.wake()
 		}

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -17,11 +18,12 @@ const (
 )
 
 // yieldForMatch gives other goroutines a turn before a borrower settles for a
-// connection that costs it something, and reports whether it did. Some of them may
-// have their reply and be about to release a better one. With none ready to run it
+// connection in another schema, and reports whether it did. One of them may have
+// its reply and be about to release one in that schema. With none ready to run it
 // returns at once, so the borrower never sleeps beside an idle connection.
-func (p *Pool[T]) yieldForMatch() bool {
-	if p.yieldsSlow.Load() || p.count(borrowed) == 0 {
+func (p *Pool[T]) yieldForMatch(schema uint32) bool {
+	inSchema := func(c *Slot[T]) bool { return c.schema() == schema }
+	if p.yieldsSlow.Load() || !slices.ContainsFunc(p.list(), inSchema) {
 		return false
 	}
 	began := p.now()

@@ -2,22 +2,22 @@ package server
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/session"
 )
 
-// TryAcquire takes any idle connection, if that is all that Acquire would do.
+// TryAcquire takes an idle connection, in its schema if there is one, if that is all that Acquire would do.
 // Otherwise it returns the zero Loan.
 func (s *Server) TryAcquire(ctx context.Context, schema *session.Schema) Loan {
-	if s.careful.Load() || anyBackground.Load() && classIn(ctx) != pool.Foreground {
+	if s.careful() || anyBackground.Load() && classIn(ctx) != pool.Foreground {
 		return Loan{}
 	}
 	slot := s.pool.Hinted()
-	ticket, ok := slot.Claim()
+	ticket, ok := slot.Claim(schema.Tag())
 	if !ok {
-		if slot, ticket = s.pool.TryAcquire(pool.Preference{}); slot == nil {
+		slot, ticket = s.pool.TryAcquire(pool.Preference{Schema: schema.Tag()})
+		if slot == nil {
 			return Loan{}
 		}
 	}
@@ -28,12 +28,17 @@ func (s *Server) TryAcquire(ctx context.Context, schema *session.Schema) Loan {
 	return Loan{c, ticket}
 }
 
+// careful reports whether every borrow needs more work than claiming a connection.
+func (s *Server) careful() bool { return s.pool.Restricts() || s.findsLeaks.Load() }
+
 // Acquire borrows a connection for a schema.
 func (s *Server) Acquire(ctx context.Context, schema *session.Schema, intent session.Intent) (loan Loan, err error) {
-	want, class, careful := intent.Preference(schema, s.Plan().ClientPrepare), classOf(ctx), s.careful.Load()
+	want, class, careful := intent.Preference(schema, s.Plan().ClientPrepare), classOf(ctx), s.careful()
+	want.Schema = schema.Tag() // even a borrower with no statement yet will probably send one
 	slot, ticket := s.pool.TryAcquire(want)
 	if slot != nil {
-		if loan = lend(slot, ticket, schema); !careful && class == pool.Foreground {
+		loan = lend(slot, ticket, schema)
+		if !careful && class == pool.Foreground {
 			return loan, nil
 		}
 	}
@@ -55,10 +60,6 @@ func lend(slot *pool.Slot[*Conn], ticket pool.Ticket, schema *session.Schema) Lo
 }
 
 func (s *Server) wait(ctx context.Context, schema *session.Schema, request pool.Request) (loan Loan, err error) {
-	if plan := s.Plan(); plan.AutoMaxConns && !s.warned.defaultCap.Load() && s.pool.Full() {
-		s.warnOnce(&s.warned.defaultCap, "a call had to wait because max_conns is at its default; set it to fit the server",
-			slog.Int("max_conns", plan.MaxConns))
-	}
 	if governor := s.options.Signals.Governor; governor != nil && s.pool.Open() >= s.pool.Cap() {
 		governor.Starved(s)
 	}

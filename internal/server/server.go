@@ -37,9 +37,8 @@ type Options struct {
 
 // A Server is a host's primary, or one of its replicas.
 type Server struct {
-	pool *pool.Pool[*Conn]
-	// careful is set while a setting needs work on every borrow.
-	careful atomic.Bool
+	pool       *pool.Pool[*Conn]
+	findsLeaks atomic.Bool
 
 	options  Options
 	shared   session.Shared
@@ -47,7 +46,9 @@ type Server struct {
 	tallies  tallies
 	chores   chores
 	answered atomic.Bool // since the housekeeper last looked
-	warned   struct{ defaultCap, misses, tracer, unknownRun atomic.Bool }
+	warned   struct{ misses, tracer, unknownRun atomic.Bool }
+
+	holdersLoggedAt atomic.Pointer[time.Time]
 
 	// unstopped has the retired connections whose statements may still run.
 	unstopped sync.Map
@@ -65,10 +66,11 @@ func New(o Options) *Server {
 		s.Log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
 	})
 	s.pool = pool.New(limitsOf(s.Plan()), pool.Hooks[*Conn]{
-		Dial: s.dial, Close: s.closeConn,
+		Dial: s.dial, Close: s.closeConn, Survey: s.survey,
 		Heartbeat: func(ctx context.Context, c *Conn) error { return c.Session.Heartbeat(ctx) },
 		Schema:    func(c *Conn) string { return c.Session.Schema.Load().Name },
 		Sent:      func(c *Conn) uint64 { return c.counts.Statements.Load() },
+		Lingers:   func(c *Conn) bool { return c.Session.Lingers() },
 		Full:      func(err error) bool { return dialect.Means(err, dialect.Full) },
 	})
 	if governor := o.Signals.Governor; governor != nil {
@@ -93,7 +95,7 @@ func limitsOf(p *config.HostPlan) pool.Limits {
 func (s *Server) Configure() {
 	p := s.Plan()
 	s.shared.Budget.SetSize(p.StatementCache)
-	s.careful.Store(p.LimitsSchemas() || p.LeakThreshold > 0)
+	s.findsLeaks.Store(p.LeakThreshold > 0)
 	s.pool.SetLimits(limitsOf(p))
 }
 

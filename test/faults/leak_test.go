@@ -67,7 +67,7 @@ func TestManyShortLeasesOfOneConnectionAreNoLeak(t *testing.T) {
 	})
 }
 
-func TestHoldersThatEachWantASecondConnectionGetATimeoutThatNamesThem(t *testing.T) {
+func TestHoldersThatEachWantASecondConnectionGetATimeoutAndOnlyTheLogNamesThem(t *testing.T) {
 	t.Parallel()
 	for _, threshold := range []time.Duration{caelus.Off, time.Hour} {
 		s := newSceneOn(t, dbtest.New(t, 5), caelus.Settings{MaxConns: 4, LeakThreshold: threshold})
@@ -82,11 +82,17 @@ func TestHoldersThatEachWantASecondConnectionGetATimeoutThatNamesThem(t *testing
 		err := s.exec(caelus.WithShard(s.ctx, 4), bump, 1)
 		wantRefused(t, err, caelus.ErrAcquireTimeout)
 		text := fmt.Sprint(err)
-		wantText(t, text, "db1", s.Schemas[4], "4 borrowed", fmt.Sprintf("longest holders: schema %q", s.Schemas[0]), "SELECT v FROM t WHERE who IN")
+		wantText(t, text, "db1", s.Schemas[4], "4 borrowed", "the longest holders have had theirs for ")
+		for _, private := range append([]string{"SELECT", "UPDATE"}, s.Schemas[:4]...) {
+			if strings.Contains(text, private) {
+				t.Errorf("%s is in the error: %s", private, text)
+			}
+		}
+		wantText(t, s.log.String(), "timed out waiting", "holder1.schema="+s.Schemas[0], "SELECT v FROM t WHERE who IN")
 		if located := strings.Contains(text, "api_test.go:"); located != (threshold > 0) {
 			t.Errorf("with a leak_threshold of %v, the error is: %s", threshold, text)
 		}
-		s.wantNoPassword(text + fmt.Sprintf("%+v", s.pool.Holders()))
+		s.wantNoPassword(text + s.log.String() + fmt.Sprintf("%+v", s.pool.Holders()))
 		t.Log(text)
 	}
 }

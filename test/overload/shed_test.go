@@ -59,6 +59,34 @@ func TestUnderOverloadConnectionsGoToCallsThatFinish(t *testing.T) {
 	}
 }
 
+func TestQuickTransactionsQueuedBehindSlowOnesAreNotShed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, 2, caelus.Settings{MaxConns: 4})
+	transact := func(shard int, query string) error {
+		ctx := caelus.WithShard(h.Within(t, 2*time.Second), shard)
+		tx, err := s.db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, query)
+		return errors.Join(err, tx.Commit())
+	}
+	h.Parallel(4, func(int) { h.Check(t, s.exec(s.in(0), "DO SLEEP(0.05)")) })
+	h.Parallel(8, func(int) { _ = transact(0, "DO SLEEP(0.8)") })
+	h.Parallel(8, func(int) { _ = transact(0, "DO SLEEP(0.8)") })
+	var slow sync.WaitGroup
+	defer slow.Wait()
+	for range 4 {
+		slow.Go(func() { _ = transact(1, "DO SLEEP(1.1)") })
+	}
+	s.awaitLoad(4, 0)
+	h.Parallel(50, func(int) {
+		if err := transact(1, "DO 1"); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestATimeoutNamesTransactionsThatWaitForASecondConnection(t *testing.T) {
 	t.Parallel()
 	const cause = "every holder is idle in a transaction"

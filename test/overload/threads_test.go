@@ -77,6 +77,23 @@ func TestAStatementThatCannotBeKilledCountsForItsSchemaAndDoesNotDelayAShutdown(
 	h.Check(t, s.pool.Shutdown(h.Within(t, 20*time.Second)))
 }
 
+func TestASchemaWhoseUnkillableWritesHoldHalfOfTheCapGetsNoMore(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, 2, caelus.Settings{MaxConns: 4})
+	unlock := s.blockInTrigger()
+	s.cancelBlocked(2, unkillable, func() {})
+	for range 4 {
+		err := s.exec(caelus.WithShard(h.Within(t, 100*time.Millisecond), 0), unkillable)
+		if !errors.Is(err, caelus.ErrAcquireTimeout) || !strings.Contains(err.Error(), "2 of its cancelled statements cannot be stopped") {
+			t.Errorf("got %v", err)
+		}
+		h.Want(s.in(1), t, s.db, s.Schemas[1], h.ReadWho, 1) // which leaves an idle connection for the next write to find
+	}
+	unlock()
+	s.crowd(s.in(0), 4)
+	s.awaitLoad(4, 0)
+}
+
 func TestAPlaceIsGivenUpWhenItsServerIsGone(t *testing.T) {
 	t.Parallel()
 	other := dbtest.Start(t, testdb.Options{})
