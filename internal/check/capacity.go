@@ -25,7 +25,10 @@ type ServerCapacity struct {
 	Needed      int    `json:"needed"`
 	Limit       int    `json:"limit,omitempty"`
 	LimitedBy   string `json:"limited_by,omitempty"`
-	*Fit               // nil unless the server answered
+	// GrowsTo is, under max_conns: auto, the count of connections at which the pools stop
+	// growing. Needed leaves out what they add, since they give it back when the server fills.
+	GrowsTo int `json:"grows_to,omitempty"`
+	*Fit        // nil unless the server answered
 }
 
 // Fit compares the connections needed with those allowed.
@@ -38,11 +41,33 @@ type Fit struct {
 	MaxInstancesPoolPerSchema int `json:"max_instances_pool_per_schema"`
 }
 
-// A load is what one instance of the service may hold on a server.
-type load struct{ shared, poolPerSchema, hosts, schemas int }
+// A load is what the service may hold on a server: shared for each instance,
+// and budget for all together, on the hosts that have total_conns.
+type load struct{ shared, budget, poolPerSchema, hosts, schemas int }
+
+func loadOf(h *config.HostPlan, schemas int) load {
+	l := load{poolPerSchema: h.MaxConns * max(schemas, 1), hosts: 1, schemas: schemas, budget: h.TotalConns}
+	if h.TotalConns == 0 {
+		l.shared = h.MaxConns + ControlConns
+	}
+	return l
+}
 
 func (l load) plus(more load) load {
-	return load{l.shared + more.shared, l.poolPerSchema + more.poolPerSchema, l.hosts + more.hosts, l.schemas + more.schemas}
+	return load{l.shared + more.shared, l.budget + more.budget, l.poolPerSchema + more.poolPerSchema, l.hosts + more.hosts, l.schemas + more.schemas}
+}
+
+func (l load) needs(instances int) int { return instances*l.shared + l.budget }
+
+// room is how many instances fit under a limit. Under a budget each needs a connection and its control connection.
+func (l load) room(limit int) int {
+	switch {
+	case l.budget > limit:
+		return 0
+	case l.shared == 0:
+		return l.budget / l.hosts / (1 + ControlConns)
+	}
+	return (limit - l.budget) / l.shared
 }
 
 // A demand is the load on a server and the limit that it comes nearest to.
@@ -65,8 +90,7 @@ func demands(plan *config.Plan, servers []*Server, schemas []int) []demand {
 	}
 	onServer, onAccount := map[string]load{}, map[account]load{}
 	for i, s := range servers {
-		conns := plan.Hosts[s.Host].MaxConns
-		own, key := load{conns + ControlConns, conns * max(schemas[i], 1), 1, schemas[i]}, account{serverOf(s), s.User}
+		own, key := loadOf(plan.Hosts[s.Host], schemas[i]), account{serverOf(s), s.User}
 		onServer[key.server], onAccount[key] = onServer[key.server].plus(own), onAccount[key].plus(own)
 	}
 	all := make([]demand, len(servers))
@@ -75,7 +99,7 @@ func demands(plan *config.Plan, servers []*Server, schemas []int) []demand {
 		d.poolPerSchemaFits = d.limit / d.poolPerSchema
 		if own, limit := onAccount[account{serverOf(s), s.User}], s.MaxUserConnections; limit > 0 {
 			d.poolPerSchemaFits = min(d.poolPerSchemaFits, limit/own.poolPerSchema)
-			if limit*d.shared < d.limit*own.shared {
+			if limit*d.needs(1) < d.limit*own.needs(1) {
 				d.load, d.limit, d.variable = own, limit, "max_user_connections"
 			}
 		}
@@ -85,21 +109,32 @@ func demands(plan *config.Plan, servers []*Server, schemas []int) []demand {
 }
 
 func (d demand) fit(instances int) *Fit {
-	most := d.limit / d.shared
+	most := d.room(d.limit)
 	return &Fit{Fits: instances <= most, FitsRollout: 2*instances <= most, MaxInstances: most, MaxInstancesPoolPerSchema: d.poolPerSchemaFits}
 }
 
 func (r *review) connections(d demand) {
+	if r.host.TotalConns > 0 {
+		r.budget(d)
+		return
+	}
 	each := fmt.Sprintf("max_conns %d + %d control connection", r.host.MaxConns, ControlConns)
+	if r.host.AutoMaxConns {
+		each = fmt.Sprintf("%d under max_conns auto, before it grows, + %d control connection", r.host.MaxConns, ControlConns)
+	}
 	if d.hosts > 1 {
 		each = fmt.Sprintf("%d over the %d hosts that share this server", d.shared, d.hosts)
 	}
 	need := func(instances int) string {
-		return fmt.Sprintf("%s × (%s) = %d connections, but %s is %d", counted(instances, "instance"), each, instances*d.shared, d.variable, d.limit)
+		sum := fmt.Sprintf("%s × (%s)", counted(instances, "instance"), each)
+		if d.budget > 0 {
+			sum += fmt.Sprint(" + total_conns ", d.budget)
+		}
+		return fmt.Sprintf("%s = %d connections, but %s is %d", sum, d.needs(instances), d.variable, d.limit)
 	}
 	fix := func(instances int) string {
-		raise := fmt.Sprintf("raise %s to at least %d", d.variable, instances*d.shared)
-		if conns := d.limit/instances/d.hosts - ControlConns; conns >= 1 {
+		raise := fmt.Sprintf("raise %s to at least %d", d.variable, d.needs(instances))
+		if conns := (d.limit-d.budget)/instances/d.hosts - ControlConns; conns >= 1 {
 			return fmt.Sprintf("lower max_conns to %d, or %s", conns, raise)
 		}
 		return raise
@@ -115,14 +150,34 @@ func (r *review) connections(d demand) {
 	}
 }
 
+// budget judges a host whose instances share total_conns, however many they are.
+func (r *review) budget(d demand) {
+	switch most := r.host.TotalConns / (1 + ControlConns); {
+	case d.budget > d.limit:
+		severity := Error
+		if r.server.Proxy != "" {
+			severity = Advice
+		}
+		r.add(severity, "connections", fmt.Sprintf("total_conns allows %d connections to this server, but %s is %d", d.budget, d.variable, d.limit),
+			fmt.Sprintf("lower total_conns, or raise %s to at least %d", d.variable, d.budget))
+	case r.instances > most:
+		r.add(Advice, "connections", fmt.Sprintf("total_conns %d leaves %s less than a connection and a control connection each", r.host.TotalConns, counted(r.instances, "instance")),
+			fmt.Sprintf("keep to %s, or raise total_conns", counted(most, "instance")))
+	}
+}
+
 func capacity(plan *config.Plan, servers []*Server, demands []demand, instances int) *Capacity {
 	c := &Capacity{Instances: instances}
 	answered := 0
 	for i, s := range servers {
-		d := demands[i]
-		row := ServerCapacity{Host: plan.Hosts[s.Host].Name, Addr: s.Addr, PerInstance: d.shared, Needed: instances * d.shared}
+		d, h := demands[i], plan.Hosts[s.Host]
+		row := ServerCapacity{Host: h.Name, Addr: s.Addr, PerInstance: d.shared + d.budget/instances, Needed: d.needs(instances)}
 		if s.Err == nil && d.limit > 0 {
 			row.Limit, row.LimitedBy, row.Fit = d.limit, d.variable, d.fit(instances)
+			if h.AutoMaxConns && h.TotalConns == 0 && !s.Proxied {
+				limit, _ := s.Limit()
+				row.GrowsTo = limit / 2
+			}
 			c.Fit = tighter(c.Fit, row.Fit)
 			answered++
 		}
@@ -132,6 +187,18 @@ func capacity(plan *config.Plan, servers []*Server, demands []demand, instances 
 		c.Fit = nil
 	}
 	return c
+}
+
+// growth returns a sentence for each server on which max_conns is auto.
+func (c *Capacity) growth() (sentences []string) {
+	for _, s := range c.Servers {
+		if s.GrowsTo > s.Needed {
+			sentences = append(sentences, fmt.Sprintf("Under max_conns auto, busy instances may together grow until %s has %d connections.", s.Addr, s.GrowsTo))
+		} else if s.GrowsTo > 0 {
+			sentences = append(sentences, fmt.Sprintf("Under max_conns auto, growth stops when %s has %d connections, so these instances may find no room for it.", s.Addr, s.GrowsTo))
+		}
+	}
+	return sentences
 }
 
 func tighter(a, b *Fit) *Fit {

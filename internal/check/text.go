@@ -163,6 +163,9 @@ func (p *page) capacity(c *Capacity) {
 		rows = append(rows, row)
 	}
 	p.table(rows)
+	for _, sentence := range c.growth() {
+		p.line("%s", sentence)
+	}
 	if c.Fit != nil {
 		p.line("The fleet has room for %s; with a pool of max_conns for each schema, it would have room for %d.",
 			counted(c.MaxInstances, "instance"), c.MaxInstancesPoolPerSchema)
