@@ -121,13 +121,16 @@ func (g *grower[T]) decide(recent period) {
 	if !wantsMore && !mustWatch {
 		return
 	}
-	last, lastAt := g.survey, g.surveyedAt
+	last, looksAgain := g.survey, g.surveyedAt > 0 && now-g.surveyedAt < 2*surveyEvery
 	if !g.takeSurvey() {
 		return
 	}
+	// One look may catch a busy server between statements, so it takes two to show that most are at rest.
 	load := g.survey
-	if now-lastAt < 2*surveyEvery { // one look may catch a busy server between statements
+	if looksAgain {
 		load.Working, load.Blocked = max(load.Working, last.Working), max(load.Blocked, last.Blocked)
+	} else if load.Working > 1 {
+		load.Working = max(load.Working, g.base)
 	}
 	switch {
 	case load.Spare < 0:
@@ -207,8 +210,8 @@ func (g *grower[T]) grow(recent period, load Survey, now time.Duration) {
 	}
 }
 
-// safeStep returns how many connections can be added with no trial. The server is
-// never given more statements to work on than the configured cap would allow.
+// safeStep returns how many connections can be added with no trial. The longer no lease
+// has ended, the more statements the server may be working on, up to about the configured cap.
 func (g *grower[T]) safeStep(recent period, load Survey, now time.Duration) int {
 	current, stalledFor := g.pool.Cap(), now-g.releasedAt
 	least := quarterOf(current)
@@ -221,16 +224,11 @@ func (g *grower[T]) safeStep(recent period, load Survey, now time.Duration) int 
 		return 0
 	case stalledFor >= longStall:
 		return min(wanted, g.base+quarterOf(g.base)-load.Working)
+	case stalledFor >= surveyEvery:
+		return min(wanted, g.base-2*load.Working)
 	}
 	// While leases still end, those that wait for a lock are taking turns, and more would only join the line.
-	busy := load.Working
-	if stalledFor < surveyEvery {
-		busy += load.Blocked
-	}
-	if busy > g.base/2 {
-		return 0
-	}
-	return min(wanted, g.base-busy)
+	return min(wanted, g.base-3*(load.Working+load.Blocked))
 }
 
 func quarterOf(n int) int { return max(n/4, 1) }
