@@ -30,6 +30,7 @@ var errTooManyServers = errors.New("the hosts and their replicas pass the limit 
 type Plan struct {
 	Hosts  []*HostPlan
 	Shards []Place
+	Moved  map[string]string // the hosts of the schemas that WithMoves placed
 
 	// These are the Config's, and nil where it left them out.
 	Resolver       func(ctx context.Context, schema string) (host string, err error)

@@ -17,6 +17,11 @@ type Directory struct {
 
 	mu     sync.Mutex // orders updates and pauses with each other and with closing
 	closed atomic.Bool
+	// configured is the plan that was given, and moves are this pool's own, which its table adds to that.
+	configured *config.Plan
+	moves      map[string]string
+	// lookUp is nil unless the placement is kept elsewhere.
+	lookUp atomic.Pointer[LookUp]
 	// pauseTurns count pauses and resumes, for the schemas that hash to each.
 	pauseTurns [64]atomic.Uint32
 	closing    chan struct{}
@@ -26,7 +31,7 @@ type Directory struct {
 
 // Open gives a zero Directory its first plan.
 func (d *Directory) Open(plan *config.Plan) {
-	d.closing = make(chan struct{})
+	d.closing, d.configured = make(chan struct{}), plan
 	d.apply(plan, &Table{Plan: new(config.Plan)})
 }
 

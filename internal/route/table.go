@@ -18,6 +18,8 @@ type Table struct {
 	Plan   *config.Plan
 	Hosts  []*fleet.Host    // in the order of Plan.Hosts
 	Shards []session.Schema // in the order of Plan.Shards
+
+	arrivals map[string]*arrival // of Plan.Moved
 }
 
 func newTable(plan *config.Plan, hosts []*fleet.Host) *Table {

@@ -112,7 +112,7 @@ func (t *Target) Borrow(ctx context.Context, intent session.Intent, role fleet.R
 			}
 			continue
 		}
-		loan, err := at.Host.Acquire(ctx, at.Schema, intent, role)
+		loan, err := at.Host.Acquire(ctx, at.Schema, intent, at.roleAfterMove(ctx, role))
 		// A whole move may fit in the wait. By its end it has changed the table, or else the resolver's answer.
 		paused, now := d.pauseAt(at) != nil, d.Table()
 		if !paused && (now == at.table && turns.Load() == turn || t.staysAt(ctx, now, at)) {

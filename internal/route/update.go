@@ -28,13 +28,18 @@ func (d *Directory) Update(ctx context.Context, plan *config.Plan, mayReshard bo
 	return nil
 }
 
-func (d *Directory) replaceTable(ctx context.Context, plan *config.Plan, mayReshard bool) (*Table, error) {
+func (d *Directory) replaceTable(ctx context.Context, configured *config.Plan, mayReshard bool) (*Table, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed.Load() {
 		return nil, session.ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	moves := d.movesUnder(configured)
+	plan, err := configured.WithMoves(moves)
+	if err != nil {
 		return nil, err
 	}
 	old := d.table.Load()
@@ -46,6 +51,7 @@ func (d *Directory) replaceTable(ctx context.Context, plan *config.Plan, mayResh
 		d.Fleet.Logger().Warn("caelus: the update drops what was set in code, and calls that need it will fail; Pool.Reload keeps it",
 			"dropped", strings.Join(dropped, ", "))
 	}
+	d.configured, d.moves = configured, moves
 	t := d.apply(plan, old)
 	if change != "" {
 		d.reshard.Store(t)
@@ -66,6 +72,7 @@ func (d *Directory) apply(plan *config.Plan, old *Table) *Table {
 		}
 	}
 	t := newTable(plan, hosts)
+	t.arrivals = arrivalsOf(plan, old)
 	d.table.Store(t)
 	// Only now, so that a caller whom a drained host turns away finds the new table.
 	for _, h := range old.Hosts {
