@@ -64,6 +64,7 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 		return err
 	}
 	isWanted := setOf(wanted)
+	var withRole []string
 	for _, schema := range r.candidates(plan, s.Host, wanted, visible) {
 		role := host.RoleFor(schema)
 		exists := visible[schema] || !listsAll // as far as anyone can tell
@@ -79,9 +80,14 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 			continue
 		}
 		visible[schema] = true
-		if err := r.readTenant(schema, role); err != nil {
-			return err
+		if r.holds(role) {
+			withRole = append(withRole, schema)
+		} else {
+			r.roleless = append(r.roleless, schema)
 		}
+	}
+	if err := r.readTenants(host, withRole); err != nil {
+		return err
 	}
 	s.Visible, s.rights = slices.Sorted(maps.Keys(visible)), &r.rights
 	return nil
@@ -223,17 +229,4 @@ func (r *rightsReader) exists(schema, role string, guess bool) (bool, error) {
 		return false, err
 	}
 	return err == nil || errorNumber(err) == erDBAccessDenied && guess, nil
-}
-
-func (r *rightsReader) readTenant(schema, role string) error {
-	if !r.holds(role) {
-		r.roleless = append(r.roleless, schema)
-		return nil
-	}
-	grants, err := r.grantsOf(roles.Role{Name: role})
-	if r.tenants == nil {
-		r.tenants = map[string][]roles.Grant{}
-	}
-	r.tenants[schema] = grants
-	return err
 }

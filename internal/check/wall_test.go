@@ -91,6 +91,20 @@ func TestARoleThatOpensMoreThanItsSchemaIsAnError(t *testing.T) {
 	}
 }
 
+func TestOneLeakAmongManyTenantsIsBlamedOnItsRole(t *testing.T) {
+	r := dbtest.New(t, 0)
+	for i := range 30 {
+		r.Schemas = append(r.Schemas, fmt.Sprintf("%s_%02d", r.User, i))
+		r.Exec("CREATE SCHEMA " + r.Schemas[i])
+	}
+	r.UseRoles()
+	for _, other := range []int{6, 13, 29} { // in the same row of the square, the same column, and neither
+		r.Exec("GRANT rw_" + r.Schemas[other] + " TO rw_" + r.Schemas[7])
+		wantFindings(t, compare(t, tenantsOf(r), 0), fmt.Sprintf("error role_rights: schema: `rw_%s` has ALL PRIVILEGES ON `%s\\_%02d`.*; revoke", r.Schemas[7], r.User, other))
+		r.Exec("REVOKE rw_" + r.Schemas[other] + " FROM rw_" + r.Schemas[7])
+	}
+}
+
 func TestRightsThatComeWithEveryLoginAreErrors(t *testing.T) {
 	r := dbtest.New(t, 2)
 	r.UseRoles()
