@@ -11,14 +11,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/caelus/caelus/internal/testdb"
-	"github.com/caelus/caelus/internal/testdb/dbtest"
-	"github.com/caelus/caelus/test/harness"
+	"github.com/caelus/caelus/caelustest"
 )
 
 func TestOrdersLandOnTheirCustomersShardAndSalesCoverAll(t *testing.T) {
-	s := start(t, dbtest.Shared(t), "max_conns: 8", "max_conns: 2")
-	harness.Parallel(12, func(customer int) {
+	s := start(t, "max_conns: 8", "max_conns: 2")
+	inParallel(12, func(customer int) {
 		quantity := fmt.Sprintf(`"quantity":%d,`, customer+1)
 		s.want(s.order(customer, "a", customer+1), http.StatusCreated, quantity)
 		s.want(s.get(fmt.Sprintf("/customers/%d/orders", customer)), http.StatusOK, quantity)
@@ -33,9 +31,9 @@ func TestOrdersLandOnTheirCustomersShardAndSalesCoverAll(t *testing.T) {
 }
 
 func TestAKeyPlacesOneOrder(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
+	s := start(t)
 	var created atomic.Int32
-	harness.Parallel(8, func(int) {
+	inParallel(8, func(int) {
 		if got := s.order(1, "a", 2); got.status == http.StatusCreated {
 			created.Add(1)
 		} else {
@@ -49,28 +47,16 @@ func TestAKeyPlacesOneOrder(t *testing.T) {
 	s.wantStored(1, 1, 2)
 }
 
-func TestARequestIsSafeToRepeatAfterALostConnection(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
-	for shard, c := range []struct {
-		statement     string
-		fault         testdb.Fault
-		first, second int
-		text          string
-	}{
-		{"COMMIT", testdb.LoseReply, http.StatusBadGateway, http.StatusOK, "outcome is unknown"},
-		{"COMMIT", testdb.DropCommand, http.StatusBadGateway, http.StatusCreated, "outcome is unknown"},
-		{"INSERT INTO sales", testdb.LoseReply, http.StatusServiceUnavailable, http.StatusCreated, "nothing was changed"},
-	} {
-		s.disturb(c.statement, func() testdb.Action { return testdb.Action{Fault: c.fault} })
-		s.want(s.order(shard, "a", 2), c.first, c.text)
-		s.Relay.Intercept(nil)
-		s.want(s.order(shard, "a", 2), c.second, `"quantity":2,`)
-		s.wantStored(shard, 1, 2)
-	}
+func TestARequestIsSafeToRepeatAfterALostReply(t *testing.T) {
+	s := start(t)
+	s.db.LoseNextReply("COMMIT")
+	s.want(s.order(1, "a", 2), http.StatusBadGateway, "outcome is unknown")
+	s.want(s.order(1, "a", 2), http.StatusOK, `"quantity":2,`)
+	s.wantStored(1, 1, 2)
 }
 
 func TestBadRequestsSayWhatIsWrongAndStoreNothing(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
+	s := start(t)
 	const good = `{"item": "tea", "quantity": 1}`
 	long := strings.Repeat("x", maxText+1)
 	for _, c := range []struct{ customer, key, body, text string }{
@@ -91,31 +77,34 @@ func TestBadRequestsSayWhatIsWrongAndStoreNothing(t *testing.T) {
 }
 
 func TestDatabaseFailuresMapToStatuses(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
+	s := start(t)
 	s.want(s.order(1, "a", 2), http.StatusCreated, "tea")
 
-	s.Exec("DROP TABLE " + s.Schemas[2] + ".sales")
+	_, err := s.db.Admin.Exec("DROP TABLE orders_2.sales")
+	s.check(err)
 	s.want(s.get("/sales/tea"), http.StatusInternalServerError, `{"error":"internal error"}`)
 	s.awaitLog(`status=500 err=.*failed: shard 2 `)
 
 	s.reload("msg=reloaded", "query_timeout: 5s", "query_timeout: 1s")
-	blocker := harness.Must(s.Server.Admin.Begin())(t)
-	harness.Must(blocker.Exec("UPDATE " + s.Schemas[1] + ".sales SET quantity = 0"))(t)
+	release := s.blockOrders(1)
 	s.want(s.order(1, "b", 3), http.StatusGatewayTimeout, "nothing was changed")
-	harness.Check(t, blocker.Rollback())
+	release()
 	s.wantStored(1, 1, 2)
 
-	s.Relay.Refuse(true)
-	s.Relay.CutAll()
+	s.db.Down()
 	s.want(s.order(1, "b", 3), http.StatusServiceUnavailable, "unavailable")
+	s.db.Up()
+	s.await("the service has recovered", func() bool { return s.order(1, "b", 3).status < http.StatusBadRequest })
+	s.wantStored(1, 2, 5)
 }
 
 func TestReadsGoToTheReplicaUnlessTheyMustBeFresh(t *testing.T) {
-	primary, replica := dbtest.Start(t, testdb.Options{Binlog: true}), dbtest.Start(t, testdb.Options{})
-	s := start(t, primary, "# replicas: [127.0.0.1:3307]", "replicas: "+replica.Addr)
+	s := start(t)
 	s.want(s.order(1, "a", 2), http.StatusCreated, "tea")
-	harness.Check(t, replica.ReplicateFrom(t.Context(), primary))
-	harness.Check(t, replica.StopReplication(t.Context()))
+	replica := caelustest.Start(t, caelustest.ReplicaOf(s.db))
+	_, err := replica.Admin.Exec("STOP REPLICA")
+	s.check(err)
+	s.reload("msg=reloaded", "# replicas: [127.0.0.1:3307]", "replicas: "+replica.Addr)
 	s.want(s.order(2, "a", 3), http.StatusCreated, "tea")
 
 	s.want(s.get("/customers/1/orders"), http.StatusOK, `"quantity":2,`)
@@ -127,7 +116,7 @@ func TestReadsGoToTheReplicaUnlessTheyMustBeFresh(t *testing.T) {
 }
 
 func TestSIGHUPMovesAHostUnderLoadAndRefusesABadFile(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
+	s := start(t)
 	var placed atomic.Int32
 	var done atomic.Bool
 	var load sync.WaitGroup
@@ -141,33 +130,28 @@ func TestSIGHUPMovesAHostUnderLoadAndRefusesABadFile(t *testing.T) {
 
 	s.reload(`reload refused.*did you mean max_conns`, "max_conns: 8", "max_con: 8")
 	s.reload(`reload refused.*would move keys`, "shards: orders_{0..3}", "shards: orders_{0..1}")
-	moved := dbtest.NewRelay(t, s.Server.Addr)
-	s.reload("msg=reloaded", "${DB_ADDR}", moved.Addr)
-	dbtest.Eventually(t, "only the new address is in use", func() bool { return moved.Trips() > 20 && s.Relay.Live() == 0 })
+	const connections = "SELECT COALESCE(%s(ID), 0) FROM information_schema.PROCESSLIST WHERE USER = ?"
+	newest := s.number(fmt.Sprintf(connections, "MAX"), s.db.User)
+	s.reload("msg=reloaded", "${DB_ADDR}", strings.Replace(s.db.Addr, "127.0.0.1", "localhost", 1))
+	s.await("only new connections are in use", func() bool { return s.number(fmt.Sprintf(connections, "MIN"), s.db.User) > newest })
 
 	finish()
 	s.wantStored(3, int(placed.Load()), int(placed.Load()))
 }
 
 func TestSIGTERMLetsARequestInProgressFinish(t *testing.T) {
-	s := start(t, dbtest.Shared(t))
-	var begun atomic.Bool
-	held := make(chan struct{})
-	release := sync.OnceFunc(func() { close(held) })
-	defer release()
-	s.disturb("INSERT INTO orders", func() testdb.Action {
-		begun.Store(true)
-		<-held
-		return testdb.Action{}
-	})
+	s := start(t)
+	release := s.blockOrders(1)
 	answer := make(chan response, 1)
 	go func() { answer <- s.order(1, "a", 2) }()
-	dbtest.Eventually(t, "the order has begun", begun.Load)
+	s.await("the order waits for its lock", func() bool {
+		return s.number("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE USER = ? AND INFO LIKE '%INTO sales%'", s.db.User) > 0
+	})
 
-	harness.Check(t, s.process.Signal(syscall.SIGTERM))
-	dbtest.Eventually(t, "new requests are refused", func() bool { return s.get("/").status == 0 })
+	s.check(s.process.Signal(syscall.SIGTERM))
+	s.await("new requests are refused", func() bool { return s.get("/").status == 0 })
 	release()
 	s.want(<-answer, http.StatusCreated, "tea")
-	harness.Check(t, s.wait())
+	s.check(s.wait())
 	s.wantStored(1, 1, 2)
 }

@@ -14,10 +14,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
-	"github.com/caelus/caelus/internal/testdb"
-	"github.com/caelus/caelus/internal/testdb/dbtest"
-	"github.com/caelus/caelus/test/harness"
+	"github.com/caelus/caelus/caelustest"
 )
 
 // The tests run this binary again as the service, so that it can be sent real signals.
@@ -28,54 +27,75 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	harness.Main(m)
+	m.Run()
 }
 
-// A service is the program, running on the shipped caelus.yaml with a rig's names.
+// A service is the program, running on the shipped caelus.yaml and a throwaway server.
 type service struct {
-	*dbtest.Rig
-	t          *testing.T
-	configPath string
-	url        string
-	log        harness.Log
-	process    *os.Process
-	wait       func() error
+	t                   *testing.T
+	db                  *caelustest.Server
+	configPath, logPath string
+	url                 string
+	process             *os.Process
+	wait                func() error
 }
 
 // start takes pairs of old and new text for the configuration.
-func start(t *testing.T, server *testdb.Server, edits ...string) *service {
+func start(t *testing.T, edits ...string) *service {
 	t.Helper()
-	s := &service{Rig: dbtest.NewOn(t, server, 4), t: t, configPath: filepath.Join(t.TempDir(), "caelus.yaml")}
+	dir := t.TempDir()
+	s := &service{t: t, db: caelustest.Start(t), configPath: filepath.Join(dir, "caelus.yaml"), logPath: filepath.Join(dir, "log")}
+	for shard := range 4 {
+		s.db.DSN(fmt.Sprint("orders_", shard)) // which makes the schema
+	}
 	s.configure(edits...)
 
-	cmd := exec.Command(harness.Must(os.Executable())(t), "-config", s.configPath, "-listen", "127.0.0.1:0")
-	cmd.Env = append(os.Environ(), asService+"=1", "DB_ADDR="+s.Relay.Addr, "DB_PASSWORD="+s.Password)
-	cmd.Stderr = &s.log
-	harness.Check(t, cmd.Start())
+	program, err := os.Executable()
+	s.check(err)
+	log, err := os.Create(s.logPath)
+	s.check(err)
+	defer log.Close()
+	cmd := exec.Command(program, "-config", s.configPath, "-listen", "127.0.0.1:0")
+	cmd.Env = append(os.Environ(), asService+"=1", "DB_ADDR="+s.db.Addr, "DB_PASSWORD="+s.db.Password)
+	cmd.Stderr = log
+	s.check(cmd.Start())
 	s.process, s.wait = cmd.Process, sync.OnceValue(cmd.Wait)
 	t.Cleanup(s.stop)
 	s.url = "http://" + s.awaitLog(`msg=listening addr=(\S+)`)[1]
 	return s
 }
 
+func (s *service) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *service) read(path string) string {
+	s.t.Helper()
+	text, err := os.ReadFile(path)
+	s.check(err)
+	return string(text)
+}
+
 func (s *service) configure(edits ...string) {
-	shipped := string(harness.Must(os.ReadFile("caelus.yaml"))(s.t))
+	shipped := s.read("caelus.yaml")
 	// The shipped timeouts are too short for a busy test machine.
-	edits = append(edits, "acquire_timeout: 2s", "acquire_timeout: 1m", "query_timeout: 5s", "query_timeout: 1m")
+	edits = append(edits, "acquire_timeout: 2s", "acquire_timeout: 1m", "query_timeout: 5s", "query_timeout: 1m", "dsn: orders:", "dsn: "+s.db.User+":")
 	for i := 0; i < len(edits); i += 2 {
 		if !strings.Contains(shipped, edits[i]) {
 			s.t.Fatalf("caelus.yaml has no %q", edits[i])
 		}
 	}
-	text := strings.ReplaceAll(strings.NewReplacer(edits...).Replace(shipped), "orders", s.User)
-	harness.Check(s.t, os.WriteFile(s.configPath, []byte(text), 0o600))
+	s.check(os.WriteFile(s.configPath, []byte(strings.NewReplacer(edits...).Replace(shipped)), 0o600))
 }
 
 // reload changes the shipped configuration, and waits for the service's verdict.
 func (s *service) reload(verdict string, edits ...string) {
 	s.t.Helper()
 	s.configure(edits...)
-	harness.Check(s.t, s.process.Signal(syscall.SIGHUP))
+	s.check(s.process.Signal(syscall.SIGHUP))
 	s.awaitLog(verdict)
 }
 
@@ -85,19 +105,29 @@ func (s *service) stop() {
 	if err := s.wait(); err != nil {
 		s.t.Errorf("the service ended with %v", err)
 	}
-	if strings.Contains(s.log.String(), s.Password) {
+	log := s.read(s.logPath)
+	if strings.Contains(log, s.db.Password) {
 		s.t.Error("the password was logged")
 	}
 	if s.t.Failed() {
-		s.t.Log(s.log.String())
+		s.t.Log(log)
+	}
+}
+
+func (s *service) await(what string, holds func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatal("still waiting until", what)
+		}
 	}
 }
 
 func (s *service) awaitLog(pattern string) (match []string) {
 	s.t.Helper()
 	re := regexp.MustCompile(pattern)
-	dbtest.Eventually(s.t, "the log has "+pattern, func() bool {
-		match = re.FindStringSubmatch(s.log.String())
+	s.await("the log has "+pattern, func() bool {
+		match = re.FindStringSubmatch(s.read(s.logPath))
 		return match != nil
 	})
 	return match
@@ -145,22 +175,39 @@ func (s *service) want(got response, status int, text string) {
 	}
 }
 
-// wantStored checks, as root, one shard's number of orders and its sales.
+// number runs a query as root.
+func (s *service) number(query string, args ...any) (n int) {
+	s.t.Helper()
+	s.check(s.db.Admin.QueryRow(query, args...).Scan(&n))
+	return n
+}
+
+// wantStored checks one shard's number of orders and its sales.
 func (s *service) wantStored(shard, orders, sold int) {
 	s.t.Helper()
-	gotOrders := s.Int("SELECT COUNT(*) FROM " + s.Schemas[shard] + ".orders")
-	gotSold := s.Int("SELECT COALESCE(SUM(quantity), 0) FROM " + s.Schemas[shard] + ".sales")
+	gotOrders := s.number(fmt.Sprintf("SELECT COUNT(*) FROM orders_%d.orders", shard))
+	gotSold := s.number(fmt.Sprintf("SELECT COALESCE(SUM(quantity), 0) FROM orders_%d.sales", shard))
 	if gotOrders != orders || gotSold != sold {
 		s.t.Errorf("shard %d has %d orders and %d sold; want %d and %d", shard, gotOrders, gotSold, orders, sold)
 	}
 }
 
-// disturb applies an action to the statements that start with prefix.
-func (s *service) disturb(prefix string, action func() testdb.Action) {
-	s.Relay.Intercept(func(c testdb.Command) testdb.Action {
-		if c.Runs() && strings.HasPrefix(c.Text, prefix) {
-			return action()
-		}
-		return testdb.Action{}
-	})
+// blockOrders makes a shard's orders wait for a lock until release is called.
+func (s *service) blockOrders(shard int) (release func()) {
+	s.t.Helper()
+	tx, err := s.db.Admin.Begin()
+	s.check(err)
+	_, err = tx.Exec(fmt.Sprintf("INSERT INTO orders_%d.sales VALUES ('tea', 0) ON DUPLICATE KEY UPDATE quantity = 0", shard))
+	s.check(err)
+	release = func() { _ = tx.Rollback() }
+	s.t.Cleanup(release)
+	return release
+}
+
+func inParallel(n int, f func(int)) {
+	var calls sync.WaitGroup
+	for i := range n {
+		calls.Go(func() { f(i) })
+	}
+	calls.Wait()
 }
