@@ -40,6 +40,7 @@ func (s *Shard) Create(ctx context.Context, options ...CreateOption) error {
 // Drop itself if there is no such schema. After any other error, call it again.
 //
 // It stops only this Pool's calls. A transaction in another process makes it wait.
+// It leaves the copy that a move left on another host; see [Shard.DropOldCopy].
 func (s *Shard) Drop(ctx context.Context) error { return catalog.Drop(ctx, s.target) }
 
 // Schemas returns the sorted names of the schemas that exist on the host where the

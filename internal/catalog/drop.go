@@ -8,6 +8,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/move"
 	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/route"
 )
@@ -38,10 +39,19 @@ func Drop(ctx context.Context, target *route.Target) error {
 		server.RecycleSchema(at.Schema)
 	}
 	err = change(ctx, at, func(q roles.Query) error {
+		// Dropping an old copy would lift its fence, and report a deletion while the data lives on.
+		moving, err := move.Involves(q, at.Schema.Name)
+		if err != nil {
+			return err
+		}
+		if moving {
+			return fmt.Errorf("caelus: schema %q was not dropped: it is being moved, or has left host %s; finish the move, and drop it where it lives",
+				at.Schema.Name, at.Host.Plan().Name)
+		}
 		if err := roles.Drop(q, at.Host.Plan(), at.Schema.Name); err != nil {
 			return err
 		}
-		_, err := q("DROP DATABASE " + roles.Quote(at.Schema.Name))
+		_, err = q("DROP DATABASE " + roles.Quote(at.Schema.Name))
 		return err
 	})
 	if errors.Is(err, errNoSchemaToDrop) {

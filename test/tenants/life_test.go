@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	h "github.com/caelus/caelus/test/harness"
 )
@@ -83,6 +84,24 @@ func TestDropWorksBehindAPauseAndLeavesItInPlace(t *testing.T) {
 	}
 	_, err := tenant.Exec(h.Within(t, 50*time.Millisecond), "DO 1")
 	h.WantError(t, err, caelus.ErrAcquireTimeout)
+}
+
+func TestAPoolThatMissedAMoveDoesNotDropTheOldCopy(t *testing.T) {
+	r, other := dbtest.New(t, 0), dbtest.Start(t, testdb.Options{})
+	r.SeedOn(other)
+	cfg := byPattern(r, 2)
+	cfg.Hosts = append(cfg.Hosts, caelus.Host{Name: "db2", Addr: other.Addr})
+	mover, _ := h.Pool(t, cfg)
+	stale, _ := h.Pool(t, cfg)
+	name := r.User + "_a"
+	tenant := tenantOf(t, mover, name)
+	h.Check(t, tenant.Create(t.Context()))
+	h.Must(tenant.Exec(t.Context(), "CREATE TABLE a (i INT)"))(t)
+	h.Check(t, tenant.Move(t.Context(), "db2", &caelus.MoveOptions{Copy: func(context.Context, caelus.MoveTables) error { return nil }}))
+	if err := tenantOf(t, stale, name).Drop(t.Context()); err == nil || !strings.Contains(err.Error(), "has left host db1") || !schemaExists(r, name) {
+		t.Errorf("a stale pool's Drop gave %v", err)
+	}
+	h.Check(t, tenant.Drop(t.Context()))
 }
 
 func TestADropWhoseContextHasEndedStopsNothing(t *testing.T) {
