@@ -89,6 +89,9 @@ func TestDropWorksBehindAPauseAndLeavesItInPlace(t *testing.T) {
 func TestAPoolThatMissedAMoveDoesNotDropTheOldCopy(t *testing.T) {
 	r, other := dbtest.New(t, 0), dbtest.Start(t, testdb.Options{})
 	r.SeedOn(other)
+	for _, server := range []*testdb.Server{r.Server, other} {
+		h.Must(server.Admin.Exec("GRANT EVENT ON *.* TO " + r.User))(t)
+	}
 	cfg := byPattern(r, 2)
 	cfg.Hosts = append(cfg.Hosts, caelus.Host{Name: "db2", Addr: other.Addr})
 	mover, _ := h.Pool(t, cfg)
