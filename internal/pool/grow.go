@@ -114,6 +114,9 @@ func (g *grower[T]) decide(recent period) {
 	g.starved = recent.starved()
 	g.measure(recent, now)
 	g.dropUnused(recent, now)
+	if n := g.trials.stepDown(g.pool.Cap(), now); n > 0 {
+		g.setCap(g.pool.Cap() - n)
+	}
 
 	wantsMore := g.starved && recent.filled && now >= g.holdUntil &&
 		(recent.slow() || g.trials.mayBegin(g.measured, now))
@@ -152,7 +155,7 @@ func (g *grower[T]) measure(recent period, now time.Duration) {
 		return
 	}
 	if backTo, failed := g.trials.judge(g.measured, now); failed {
-		g.resize(backTo)
+		g.setCap(backTo)
 		g.pool.setRestraint(ServerBusy)
 	}
 }

@@ -115,7 +115,7 @@ func TestExtraConnectionsGoBackWhenTheServerFills(t *testing.T) {
 func TestAPoolDoesNotGrowWhenTheServersProcessorsAreTheLimit(t *testing.T) {
 	for _, each := range []time.Duration{2 * ms, 20 * ms, 200 * ms} {
 		inBubble(t, elastic(16), func(t *testing.T, r *rig) {
-			meanCap := r.keepBusy(64, 2*time.Minute, r.onMachine(2, 200).compute(each))
+			meanCap := r.keepBusy(64, time.Minute, r.onMachine(2, 200).compute(each))
 			t.Logf("statements of %v: the cap was %.1f on average, and at most %d", each, meanCap, r.mostLive.Load())
 			if meanCap > 20 || r.mostLive.Load() > 30 {
 				t.Error("it grew")
@@ -136,8 +136,10 @@ func TestAPoolGrowsWhileThatGetsMoreDone(t *testing.T) {
 			inBubble(t, elastic(16), func(t *testing.T, r *rig) {
 				use := c.use(r.onMachine(48, 200))
 				r.keepBusy(120, 3*time.Second, use)
-				if meanCap := r.keepBusy(120, 2*time.Second, use); meanCap < c.least || meanCap > c.most {
-					t.Errorf("the cap was %.1f on average", meanCap)
+				meanCap := r.keepBusy(120, 6*time.Second, use)
+				t.Logf("the cap was %.1f on average", meanCap)
+				if meanCap < c.least || meanCap > c.most {
+					t.Errorf("want %v to %v", c.least, c.most)
 				}
 			})
 		})

@@ -93,11 +93,14 @@ type trials struct {
 	current, passed *trial
 	pause           time.Duration
 	pausedUntil     time.Duration
+
+	gained int  // connections that trials have added
+	retest bool // the last one failed, so the next begins from a lower cap
 }
 
 func (t *trials) running() bool { return t.current != nil }
 
-func (t *trials) forget() { t.current, t.passed = nil, nil }
+func (t *trials) forget() { t.current, t.passed, t.gained, t.retest = nil, nil, 0, false }
 
 func (t *trials) mayBegin(measured period, now time.Duration) bool {
 	return !t.running() && now >= t.pausedUntil && measured.sound()
@@ -113,23 +116,35 @@ func (t *trials) begin(measured period, from, spare int) int {
 	return from + t.current.step
 }
 
-// judge ends the trial. A failure also takes a second look at the trial before,
-// so that those which pass by chance do not add up.
+// judge ends the trial. A failure also takes a second look at the trial before, which may have passed by chance.
 func (t *trials) judge(measured period, now time.Duration) (backTo int, failed bool) {
-	tried := t.current
-	t.current = nil
+	tried, passed := t.current, t.passed
+	t.current, t.passed = nil, nil
 	rise := float64(tried.step) / float64(tried.from)
 	if measured.meanHold() <= tried.before.meanHold()*(1+tolerated*rise) {
 		t.passed = tried
+		t.gained += tried.step
 		return 0, false
 	}
 	if now-t.pausedUntil > maxTrialPause {
 		t.pause = 0
 	}
 	t.pause = min(max(2*t.pause, minTrialPause), maxTrialPause)
-	t.pausedUntil = now + t.pause
-	if t.passed != nil && measured.rate() < minGain*t.passed.before.rate() {
-		return t.passed.from, true
+	t.pausedUntil, t.retest = now+t.pause, true
+	if passed != nil && measured.rate() < minGain*passed.before.rate() {
+		t.gained -= passed.step
+		return passed.from, true
 	}
 	return tried.from, true
+}
+
+// stepDown returns how many connections must prove their worth again, now that a pause has
+// ended. Otherwise the gains of chance, and those of an earlier load, would stay for good.
+func (t *trials) stepDown(from int, now time.Duration) int {
+	if !t.retest || now < t.pausedUntil {
+		return 0
+	}
+	n := min(t.gained, from/5)
+	t.gained, t.retest = t.gained-n, false
+	return n
 }
