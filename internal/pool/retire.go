@@ -47,7 +47,7 @@ func (p *Pool[T]) Retire(c *Slot[T], t Ticket, why Reason) {
 	now := p.now()
 	if p.hooks.Lingers(c.Value) {
 		p.enrol(c, now) // it counts for its schema until it is closed
-		p.countStuck(c, 1)
+		p.setStuck(c, true)
 	} else {
 		p.closeAccount(c, now)
 	}

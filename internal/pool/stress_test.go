@@ -132,9 +132,12 @@ func (r *rig) use(random *rand.Rand, l lease, want Preference) {
 	case 1:
 		runtime.Gosched()
 	}
-	if random.IntN(20) == 0 {
+	switch random.IntN(40) {
+	case 0:
 		l.retire()
-	} else {
+	case 1:
+		l.strand()
+	default:
 		l.release()
 	}
 	r.Release(l.Slot, l.ticket) // void by now
@@ -150,6 +153,10 @@ func (r *rig) meddle(random *rand.Rand, maxConns int) {
 			r.SetLimits(stressLimits(random, maxConns))
 		case 2:
 			r.Visit(func(*fake) bool { return true }, r.beat)
+		case 3:
+			r.SetCeiling(random.IntN(maxConns + 1))
+		case 4, 5:
+			r.SetCeiling(NoCeiling)
 		}
 		r.checkAtRest()
 	}
@@ -158,6 +165,7 @@ func (r *rig) meddle(random *rand.Rand, maxConns int) {
 func (r *rig) wantFullCapacity(maxConns int) {
 	r.set(func() { r.onDial, r.onBeat, r.onClose = nil, nil, nil })
 	r.SetLimits(limits(maxConns))
+	r.SetCeiling(NoCeiling)
 	time.Sleep(time.Minute)
 	releaseAll(r.takeMany(maxConns))
 }

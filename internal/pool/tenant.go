@@ -12,7 +12,7 @@ import (
 type tenant[T any] struct {
 	limit    int // the most that it may borrow, or zero
 	borrowed int
-	stuck    int // of those, the retired ones whose statements could not be stopped
+	stuck    int // of those, the ones whose statements could not be stopped
 	waiting  int
 	inLanes  int // of those waiting, the ones who need no turn, or have it
 	lane     lane[T]
@@ -72,10 +72,29 @@ func (p *Pool[T]) applySchemaLimits() {
 // Restricts reports whether some schema has a limit, so that every borrower must ask Keep.
 func (p *Pool[T]) Restricts() bool { return p.restricts.Load() }
 
-// countStuck adds to the stuck connections of the schema that c counts for.
-func (p *Pool[T]) countStuck(c *Slot[T], n int) {
-	c.account.stuck = n > 0
-	c.account.tenant.stuck += n
+// MarkStuck records that a lease's statement cannot be stopped. That holds until
+// the connection is released, or has been closed. With a void ticket it does nothing.
+func (p *Pool[T]) MarkStuck(c *Slot[T], t Ticket) {
+	p.change(func() {
+		p.enrol(c, p.now())
+		if c.LentAs(t) && c.account.tenant != nil {
+			p.setStuck(c, true)
+		}
+	})
+}
+
+// setStuck needs c to have an account.
+func (p *Pool[T]) setStuck(c *Slot[T], stuck bool) {
+	a := &c.account
+	if a.stuck == stuck {
+		return
+	}
+	a.stuck = stuck
+	if stuck {
+		a.tenant.stuck++
+	} else {
+		a.tenant.stuck--
+	}
 	p.applySchemaLimits()
 }
 
@@ -114,10 +133,8 @@ func (p *Pool[T]) closeAccount(c *Slot[T], now time.Duration) (unblocks bool) {
 	if a.tenant == nil {
 		return false
 	}
-	unblocks = a.turn || a.tenant.full()
-	if a.stuck {
-		p.countStuck(c, -1)
-	}
+	unblocks = a.turn || a.stuck || a.tenant.full()
+	p.setStuck(c, false)
 	p.charge(a.lane, a.began, now)
 	if a.granted {
 		a.lane.lastHold = now - a.began

@@ -152,6 +152,19 @@ func TestEachStuckConnectionKeepsAPlaceForTheNeighbours(t *testing.T) {
 	}
 }
 
+func TestAStuckLeaseThatEndsAfterAllLiftsTheLimit(t *testing.T) {
+	inBubble(t, limits(2), func(_ *testing.T, r *rig) {
+		l := r.takeAs(in("a"))
+		r.MarkStuck(l.Slot, l.ticket)
+		more := r.loop(2, ms, call{Request: in("a"), hold: time.Second})
+		r.wantLoads(map[string]SchemaLoad{"a": {1, 2}})
+		l.release()
+		r.MarkStuck(l.Slot, l.ticket)
+		r.wantLoads(map[string]SchemaLoad{"a": {2, 0}})
+		more()
+	})
+}
+
 func TestFailingDialsAreNothingToAWaiterAtItsLimit(t *testing.T) {
 	inBubble(t, limited(4, map[string]int{"a": 1}), func(t *testing.T, r *rig) {
 		pair := r.loop(2, ms, call{Request: in("a"), hold: time.Second})
