@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"go.opentelemetry.io/otel"
@@ -28,6 +29,7 @@ type options struct {
 	meters          metric.MeterProvider
 	name            string
 	schemaInMetrics bool
+	seriesLimit     int
 }
 
 // WithTracerProvider sends spans to p in place of the global provider.
@@ -42,12 +44,22 @@ func WithName(name string) Option { return func(o *options) { o.name = name } }
 
 // WithSchemaInMetrics adds db.namespace to db.client.operation.duration, at the cost
 // of a set of histograms for every schema, and reports caelus.schema.pending_requests.
-// Spans have the schema in any case.
+// Spans have the schema in any case. As the series near their limit (see [WithSeriesLimit]),
+// further schemas are reported together as _OTHER, so that errors stay visible.
 func WithSchemaInMetrics() Option { return func(o *options) { o.schemaInMetrics = true } }
+
+// WithSeriesLimit gives the meter provider's cardinality limit, if it is not the SDK's
+// default of 2,000. db.client.operation.duration stays below it. Zero or less means no limit.
+func WithSeriesLimit(limit int) Option {
+	if limit <= 0 {
+		limit = math.MaxInt32
+	}
+	return func(o *options) { o.seriesLimit = limit }
+}
 
 // Instrument reports a [*caelus.Pool] or [caelus.DropIns] until stop is called.
 func Instrument(source caelus.Observable, opts ...Option) (stop func() error, err error) {
-	var o options
+	o := options{seriesLimit: defaultSeriesLimit}
 	for _, option := range opts {
 		option(&o)
 	}

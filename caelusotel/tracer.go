@@ -25,6 +25,7 @@ type tracer struct {
 	options
 	spans              trace.Tracer
 	waitTime, duration metric.Float64Histogram
+	series             *series
 }
 
 func newTracer(meter metric.Meter, o options) (*tracer, error) {
@@ -32,7 +33,7 @@ func newTracer(meter metric.Meter, o options) (*tracer, error) {
 	duration, durationErr := dbconv.NewClientOperationDuration(meter, secondsBuckets)
 	return &tracer{
 		options: o, spans: o.tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
-		waitTime: waitTime.Inst(), duration: duration.Inst(),
+		waitTime: waitTime.Inst(), duration: duration.Inst(), series: seriesOf(o.meters),
 	}, errors.Join(waitTimeErr, durationErr)
 }
 
@@ -44,16 +45,13 @@ func (t *tracer) TraceWait(ctx context.Context, s caelus.Span) {
 
 func (t *tracer) TraceStatement(ctx context.Context, s caelus.Span) {
 	sql, name := s.SQL(), semconv.DBSystemNameMySQL.Value.AsString()
-	common := append(server(s.Addr), failure(s.Err)...)
+	common, failed := server(s.Addr), failure(s.Err)
 	if verb, known := verbOf(sql); known {
 		name, common = verb, append(common, semconv.DBQuerySummary(verb))
 	}
 	own := []attribute.KeyValue{poolName(t.name, s.ServerID), semconv.DBQueryText(sql)}
-	ctx = t.record(ctx, s, name, trace.SpanKindClient, slices.Concat(common, namespace(s.Schema), own))
-	if t.schemaInMetrics {
-		common = append(common, namespace(s.Schema)...)
-	}
-	t.duration.Record(ctx, s.End.Sub(s.Start).Seconds(), metric.WithAttributeSet(attribute.NewSet(common...)))
+	ctx = t.record(ctx, s, name, trace.SpanKindClient, slices.Concat(common, failed, namespace(s.Schema), own))
+	t.duration.Record(ctx, s.End.Sub(s.Start).Seconds(), metric.WithAttributeSet(t.seriesFor(s.Schema, common, failed)))
 }
 
 // record makes a span after the fact, and returns its context for exemplars.
