@@ -22,6 +22,7 @@ type pauseKey struct{ schema, host string }
 type pause struct {
 	holders int
 	resumed chan struct{}
+	waiters sync.Map // the *Place of each call that it holds
 }
 
 // pauses never change once they are published.
@@ -44,6 +45,8 @@ func (d *Directory) turnsOf(schema session.Schema) *atomic.Uint32 {
 
 // await holds a call for as long as its own context lets it.
 func (p *pause) await(ctx context.Context, d *Directory, at Place) error {
+	p.waiters.Store(&at, nil)
+	defer p.waiters.Delete(&at)
 	primary := at.Host.Primary()
 	began := primary.TraceStart()
 	var err error
@@ -108,6 +111,20 @@ func (d *Directory) countHolder(key pauseKey, change int) {
 	} else {
 		d.pauses.Store(&all)
 	}
+}
+
+// PausedCalls returns the place of each call that a pause holds now.
+func (d *Directory) PausedCalls() (places []Place) {
+	all := d.pauses.Load()
+	if all == nil {
+		return nil
+	}
+	for _, p := range *all {
+		for at := range p.waiters.Range {
+			places = append(places, *at.(*Place))
+		}
+	}
+	return places
 }
 
 // Paused returns the names of the paused schemas, sorted.
