@@ -49,11 +49,13 @@ const (
 	BadVariable
 	// Interrupted ends a statement that got a KILL QUERY.
 	Interrupted
+	// Uncommitted answers a commit, and shows that none of it stands. Any other answer may come
+	// from a cluster that does not know, or from a proxy that has committed on other shards.
+	Uncommitted
 )
 
-// Uncommitted are the answers to a commit which show that none of it stands. Any other
-// may come from a cluster or a proxy that does not know.
-const Uncommitted = Unread | ReadOnlyServer | ReadOnlyTransaction | Sick | Conflict
+// refusesCommit are the classes that are Uncommitted when the server itself gives them.
+const refusesCommit = Unread | ReadOnlyServer | ReadOnlyTransaction | Sick | Conflict
 
 // A meaning is what one error number says. Some numbers serve several purposes,
 // and then only tells whether this one is meant.
@@ -65,9 +67,9 @@ type meaning struct {
 const interrupted = 1317
 
 var meanings = map[uint16]meaning{
-	1015: {class: ReadOnlyServer, only: mentions("read only", "errno: 165")}, // cannot lock: MySQL, under innodb_read_only
-	1020: {class: RollsBack | Conflict},                                      // record changed: MariaDB, under innodb_snapshot_isolation
-	1036: {class: ReadOnlyServer},                                            // the table is read only: under innodb_read_only
+	1015: {class: ReadOnlyServer, only: lockRefusedAsReadOnly}, // cannot lock: MySQL, under innodb_read_only
+	1020: {class: RollsBack | Conflict},                        // record changed: MariaDB, under innodb_snapshot_isolation
+	1036: {class: ReadOnlyServer, only: mayBeInnoDBReadOnly},   // the table is read only
 	1040: {class: Full},
 	1046: {class: NoSchema},
 	1047: {class: Sick | RollsBack},
@@ -99,6 +101,7 @@ var meanings = map[uint16]meaning{
 	1613: {class: RollsBack},
 	1614: {class: RollsBack},
 	1461: {class: TooManyStatements},
+	1598: {class: MaybeCommitted | RollsBack}, // the binary log failed, and the server may abort
 	1615: {class: Spoils | Outdated},
 	1621: {class: BadVariable}, // it is read-only in a session
 	1649: {class: BadVariable}, // unknown locale
@@ -108,10 +111,13 @@ var meanings = map[uint16]meaning{
 	1927: {class: Fatal},          // killed: MariaDB
 	2006: {class: Fatal},          // a client's errors, which a proxy passes on when it loses its backend
 	2013: {class: Fatal},
+	3032: {class: Fatal},                                                  // offline_mode
 	3100: {class: MaybeCommitted | RollsBack},                             // Group Replication: the majority may yet apply it
 	3101: {class: RollsBack | Conflict},                                   // Group Replication: certification failed
 	3169: {class: Fatal},                                                  // killed: MySQL
 	4031: {class: Fatal | Unread, only: mentions("wait_timeout")},         // MariaDB uses the number for something else
+	4081: {class: Fatal, only: notMariaDB},                                // global_connection_memory_limit; MariaDB has both numbers for ROW variables
+	4082: {class: Fatal, only: notMariaDB},                                // connection_memory_limit
 	9007: {class: RollsBack | Conflict, only: mentions("Write conflict")}, // TiDB
 }
 
@@ -126,6 +132,18 @@ func mentions(words ...string) func(*Facts, string) bool {
 	}
 }
 
+func notMariaDB(f *Facts, _ string) bool { return f.Product != MariaDB }
+
+// mayBeInnoDBReadOnly leaves out a table that is read-only by itself, as a MERGE table can be.
+// innodb_read_only is set at the start, so only a session that outlasts its server can miss it.
+func mayBeInnoDBReadOnly(f *Facts, _ string) bool {
+	return f.ReadOnly || f.Proxied || f.Product == Aurora
+}
+
+func lockRefusedAsReadOnly(f *Facts, message string) bool {
+	return mayBeInnoDBReadOnly(f, message) && mentions("read only", "errno: 165")(f, message)
+}
+
 // notFromSQL leaves out the unknown names of SQL's own EXECUTE and DEALLOCATE
 // PREPARE, which a procedure may reach after it has written.
 func notFromSQL(_ *Facts, message string) bool {
@@ -135,14 +153,39 @@ func notFromSQL(_ *Facts, message string) bool {
 // Means reports whether err is this server's error of any of these classes.
 func (f *Facts) Means(err error, classes Class) bool {
 	e, ok := err.(*mysql.MySQLError) //nolint:errorlint // as in Number
-	if !ok {
-		return false
+	return ok && f.classOf(e)&classes != 0
+}
+
+// brokenLink is the SQLSTATE of the errors with which a server hangs up, such as a timeout on its socket.
+var brokenLink = [5]byte{'0', '8', 'S', '0', '1'}
+
+func (f *Facts) classOf(e *mysql.MySQLError) (class Class) {
+	m, listed := meanings[e.Number]
+	if m.only == nil || m.only(f, e.Message) {
+		class = m.class
 	}
-	m := meanings[e.Number]
-	if e.Number == interrupted && f.Product == Vitess { // which gives it for a transaction that it has ended
-		m.class |= RollsBack
+	if !listed && e.SQLState == brokenLink {
+		class = Fatal
 	}
-	return m.class&classes != 0 && (m.only == nil || m.only(f, e.Message))
+	if class&refusesCommit != 0 && !f.Proxied {
+		class |= Uncommitted
+	}
+	if f.Product == Vitess {
+		class = onVitess(class, e)
+	}
+	return class
+}
+
+// onVitess corrects a class for Vitess, which runs a lone write to several shards as a transaction of
+// its own, commits that shard by shard, and passes on the error of the first that fails.
+func onVitess(class Class, e *mysql.MySQLError) Class {
+	if e.Number == interrupted { // which it gives for a transaction that it has ended
+		class |= RollsBack
+	}
+	if strings.Contains(e.Message, "during query: commit") || e.Number == interrupted && strings.Contains(e.Message, "transaction") {
+		class = class&^refusesCommit | MaybeCommitted
+	}
+	return class
 }
 
 var unknownServer Facts

@@ -3,6 +3,7 @@ package dialect
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A SickError says why a server that accepts logins runs no statement.
@@ -16,6 +17,14 @@ func (e *SickError) Unwrap() error { return e.refusal }
 
 // IsSick reports whether a dial failed because the server runs no statement.
 func IsSick(err error) bool { return errors.As(err, new(*SickError)) }
+
+var showReadOnly = show("GLOBAL VARIABLES", "read_only", "innodb_read_only", "transaction_read_only", "tx_read_only")
+
+// RefusesWrites asks whether the server is read-only now, in any of the ways that it can be.
+func RefusesWrites(c Conn) (bool, error) {
+	rows, err := c.Select(showReadOnly)
+	return slices.ContainsFunc(rows, func(row Row) bool { return row.on("Value") }), err
+}
 
 var showGalera = show("GLOBAL STATUS", "wsrep_ready", "wsrep_cluster_status", "wsrep_local_state_comment",
 	"wsrep_last_committed", "wsrep_local_recv_queue")

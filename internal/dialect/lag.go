@@ -21,21 +21,26 @@ const (
 	errStopped  NotReplicatingError = "its replication is stopped"
 )
 
-// ErrBacklog answers the first readings of a cluster's member that has commits to apply.
+// ErrBacklog answers the first readings of a replica that lacks commits, and does not say how old they are.
 var ErrBacklog = errors.New("it has yet to apply commits of unknown age")
 
 // A Gauge reads one replica's lag, time after time. The zero Gauge is ready.
 type Gauge struct {
-	run      Run // what the rest was learnt from
-	started  bool
-	oldWords bool // the server says SLAVE for REPLICA
-	inGroup  bool
-	backlog  backlog
+	run     Run // what the rest was learnt from
+	started bool
+	wording int // the first of channelQueries that the server may understand
+	inGroup bool
+	backlog backlog
+	trail   trail
 }
 
-// Read returns how far behind c's server is: the most of its replication channels and its
-// place in a cluster. f are c's facts.
-func (g *Gauge) Read(c Conn, f *Facts) (time.Duration, error) {
+// Read returns how far behind c's server says that it is: the most of its replication
+// channels and its place in a cluster. f are c's facts.
+func (g *Gauge) Read(c Conn, f *Facts) (time.Duration, error) { return g.ReadAgainst(c, f, nil) }
+
+// ReadAgainst is Read, but it also counts the age of what the server lacks of its primary's
+// heads. head is the latest, or nil.
+func (g *Gauge) ReadAgainst(c Conn, f *Facts, head *Head) (time.Duration, error) {
 	if f.Product == TiDB {
 		return 0, errors.New("TiDB reports none")
 	}
@@ -46,7 +51,11 @@ func (g *Gauge) Read(c Conn, f *Facts) (time.Duration, error) {
 		}
 		*g = Gauge{run: f.Run, started: true, inGroup: inGroup}
 	}
-	ofChannels, err := g.readChannels(c)
+	channels, err := g.readChannels(c)
+	if err != nil {
+		return 0, err
+	}
+	ofChannels, err := secondsBehind(channels)
 	if err != nil && !errors.Is(err, errNoSource) {
 		return 0, err
 	}
@@ -59,7 +68,12 @@ func (g *Gauge) Read(c Conn, f *Facts) (time.Duration, error) {
 	case f.Product == Aurora && f.ReadOnly && err != nil:
 		ofCluster, err = readAurora(c)
 	}
-	return max(ofChannels, ofCluster), err
+	behind := max(ofChannels, ofCluster)
+	if err != nil || !head.comparesWith(f) {
+		return behind, err
+	}
+	ofHeads, err := g.compare(c, f, channels, head, behind > 0)
+	return max(behind, ofHeads), err
 }
 
 const groupName = "group_replication_group_name"
@@ -73,24 +87,25 @@ func (f *Facts) FindGroup(c Conn) (bool, error) {
 	return variables[groupName] != "", err
 }
 
-func (g *Gauge) readChannels(c Conn) (behind time.Duration, err error) {
-	var channels []Row
-	if !g.oldWords {
-		channels, err = c.Select("SHOW REPLICA STATUS")
-		g.oldWords = Means(err, Syntax)
+// channelQueries list every replication channel: on MariaDB, whose plain form leaves out
+// the named ones, on MySQL, and on MySQL before 8.0.22. Each is a syntax error on the servers that need a later one.
+var channelQueries = []string{"SHOW ALL SLAVES STATUS", "SHOW REPLICA STATUS", "SHOW SLAVE STATUS"}
+
+func (g *Gauge) readChannels(c Conn) ([]Row, error) {
+	for {
+		channels, err := c.Select(channelQueries[g.wording])
+		if !Means(err, Syntax) || g.wording == len(channelQueries)-1 {
+			return channels, err
+		}
+		g.wording++
 	}
-	if g.oldWords {
-		channels, err = c.Select("SHOW SLAVE STATUS")
-	}
-	if err != nil {
-		return 0, err
-	}
+}
+
+// secondsBehind returns the most that any channel admits to.
+func secondsBehind(channels []Row) (behind time.Duration, err error) {
 	err = errNoSource
 	for _, row := range channels {
-		column := "Seconds_Behind_Source"
-		if !row.has(column) {
-			column = "Seconds_Behind_Master"
-		}
+		column := row.either("Seconds_Behind_Source", "Seconds_Behind_Master")
 		if !row.has(column) {
 			return 0, errStopped
 		}

@@ -21,7 +21,7 @@ type Hints struct {
 // assumed has the variables that the pool reads, and what it takes each to be when the
 // server will not say: the cautious value where there is one, and otherwise the usual one.
 var assumed = Row{
-	"version": "", "hostname": "", "port": "", "server_id": "",
+	"version": "", "version_comment": "", "hostname": "", "port": "", "server_id": "",
 	"sql_mode": "", "character_set_client": "", "completion_type": "",
 	"wait_timeout": "28800", "max_allowed_packet": "4194304",
 	"read_only": "OFF", "innodb_read_only": "OFF", "innodb_rollback_on_timeout": "ON",
@@ -30,11 +30,13 @@ var assumed = Row{
 
 var (
 	variableNames = slices.Sorted(maps.Keys(assumed))
-	// MariaDB has no UUID, and skips a comment with that version.
+	// Each product runs only its own kind of comment, whatever version it claims: MariaDB skips
+	// those for MySQL 5.7 and later. So the columns that come back tell which it is.
 	selectFacts = selectVariables(variableNames...) +
-		", CONNECTION_ID() AS id, UNIX_TIMESTAMP() AS clock /*!50700 , @@server_uuid AS server_uuid */ LIMIT 1"
+		", CONNECTION_ID() AS id, UNIX_TIMESTAMP() AS clock /*!50700 , @@server_uuid AS " + mySQLSign + " */" +
+		" /*M! , 1 AS " + mariaDBSign + " */ /*T! , 1 AS " + tiDBSign + " */ LIMIT 1"
 	// showFacts is slower, but skips what a server lacks, and has no @ to make ProxySQL tie up a backend.
-	showFacts  = show("SESSION VARIABLES", append(slices.Clone(variableNames), "server_uuid")...)
+	showFacts  = show("SESSION VARIABLES", append(slices.Clone(variableNames), mySQLSign, mariaDBSign, tiDBSign)...)
 	showStatus = show("GLOBAL STATUS", "Uptime", "Prepared_stmt_count", "AuroraDb_commits", "wsrep_provider_name")
 )
 
@@ -48,7 +50,7 @@ func Learn(c Conn, hints Hints) (Facts, error) {
 	}
 	status := q.values(showStatus)
 	variables := f.readVariables(q, hints)
-	f.Traits = traitsOf(f.Proxy, variables["version"], status)
+	f.Traits = traitsOf(f.Proxy, variables, status)
 	if f.Product == Vitess { // whatever the user says, since it runs a statement in the current keyspace
 		f.Proxy, f.Proxied = Vitess, true
 	}

@@ -29,6 +29,14 @@ func (r Row) has(column string) bool {
 	return ok
 }
 
+// either returns a column's name on this server, of the two that it has had.
+func (r Row) either(name, oldName string) string {
+	if r.has(name) {
+		return name
+	}
+	return oldName
+}
+
 // Sole returns the value of a row's only column, whatever its name.
 func (r Row) Sole() string {
 	for _, value := range r {

@@ -44,30 +44,35 @@ const (
 	stockCommit, stockRollback = "COMMIT", "ROLLBACK"
 )
 
-var (
-	mySQL   = Traits{Product: MySQL, Commit: commit, Rollback: rollback, KeepsTypes: true}
-	mariaDB = Traits{Product: MariaDB, Commit: commit, Rollback: rollback, CallsSwitchSchema: true}
-	aurora  = Traits{Product: Aurora, Commit: commit, Rollback: rollback, KeepsTypes: true}
-	tiDB    = Traits{Product: TiDB, Commit: commit, Rollback: rollback, KeepsTypes: true}
-	vitess  = Traits{Product: Vitess, Commit: stockCommit, Rollback: stockRollback, IgnoresReadOnly: true, KeepsIsolation: true}
-	// unnamed is a server that will not say what it is, and so may have any quirk.
-	unnamed = Traits{Commit: commit, Rollback: rollback, KeepsTypes: true, CallsSwitchSchema: true}
-)
+// Each of these variables exists in one product. TiDB has MySQL's too.
+const mySQLSign, mariaDBSign, tiDBSign = "server_uuid", "gtid_domain_id", "tidb_snapshot"
 
-func traitsOf(proxy, version string, status Row) Traits {
-	switch {
-	case proxy == Vitess, strings.Contains(version, "Vitess"):
-		return vitess
-	case strings.Contains(version, "MariaDB"):
-		return mariaDB
-	case strings.Contains(version, "TiDB"):
-		return tiDB
-	case status.has("AuroraDb_commits"):
-		return aurora
-	case version == "":
-		return unnamed
+// traitsOf goes by what the server has, since its version can be set to anything. A quirk is
+// assumed unless the server is shown to be without it.
+func traitsOf(proxy string, variables, status Row) Traits {
+	t := Traits{Product: productOf(variables, status), Commit: commit, Rollback: rollback}
+	t.KeepsTypes = t.Product != MariaDB
+	t.CallsSwitchSchema = t.Product == MariaDB || t.Product == ""
+	// A name is enough here, because taking a server for Vitess only adds caution.
+	if proxy == Vitess || vitessComment.MatchString(variables["version_comment"]) || strings.Contains(variables["version"], Vitess) {
+		t.Product, t.IgnoresReadOnly, t.KeepsIsolation = Vitess, true, true
 	}
-	return mySQL
+	return t
+}
+
+// productOf returns "" for a server that will not show what it is.
+func productOf(variables, status Row) string {
+	switch isMySQL, isMariaDB := variables.has(mySQLSign), variables.has(mariaDBSign); {
+	case variables.has(tiDBSign) && !isMariaDB:
+		return TiDB
+	case isMySQL == isMariaDB:
+		return ""
+	case isMariaDB:
+		return MariaDB
+	case status.has("AuroraDb_commits"):
+		return Aurora
+	}
+	return MySQL
 }
 
 // commentQuery is the one text, byte for byte, for which ProxySQL names itself.

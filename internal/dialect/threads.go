@@ -3,9 +3,34 @@ package dialect
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 const busyThreads = "SELECT ID AS id FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep' AND ID <> CONNECTION_ID() AND "
+
+// noThread is an id that a server gives out last of all.
+const noThread = "4294967295"
+
+// KillsByThread reports whether a KILL of that scope sent on c reaches the server, with its number unchanged.
+// A proxy such as MaxScale takes the number for one of its own sessions, and shows no other sign.
+func (f *Facts) KillsByThread(c Conn, scope string) (bool, error) {
+	if f.Product == TiDB { // whose ids are for the whole cluster, and which only warns of an unknown one
+		return true, nil
+	}
+	_, err := c.Select("KILL " + scope + " " + noThread)
+	if err != nil && c.Lost(err) {
+		return false, err
+	}
+	if !Means(err, NoThread) || !strings.Contains(err.Error(), noThread) {
+		return false, nil
+	}
+	// A proxy may make up that error, but then the server's session has no record of it.
+	errs, err := SelectRow(c, "SHOW COUNT(*) ERRORS")
+	if err != nil && c.Lost(err) {
+		return false, err
+	}
+	return errs.Sole() == "1", nil
+}
 
 // IsBusy reports whether the server lists that thread as running a command.
 func IsBusy(c Conn, thread uint64) (bool, error) {

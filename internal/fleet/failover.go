@@ -17,31 +17,17 @@ import (
 	"github.com/caelus/caelus/internal/transport"
 )
 
-const (
-	// demoteEvery keeps a server that stays read-only from costing a dial per write.
-	demoteEvery = 500 * time.Millisecond
-	// searchPatience is how long an address may take to say whether it is writable.
-	searchPatience = 2 * time.Second
-)
-
-// demote drops all of a primary's connections, so that new ones look for it afresh.
-func (m *Member) demote() {
-	last, now := m.demotedAt.Load(), time.Now()
-	if last != nil && now.Sub(*last) < demoteEvery || !m.demotedAt.CompareAndSwap(last, &now) {
-		return
-	}
-	m.host.search.trusted.Store(false)
-	m.Recycle(pool.Demoted)
-	if last == nil || now.Sub(*last) > time.Minute {
-		m.Log(slog.LevelWarn, "the primary refused a write as read-only; replacing its connections")
-	}
-}
+// searchPatience is how long an address may take to say whether it is writable.
+const searchPatience = 2 * time.Second
 
 // A search finds the primary among a host's addresses, for follow_primary.
 type search struct {
 	turn    chan struct{} // one search at a time
 	found   atomic.Pointer[string]
 	trusted atomic.Bool // found was the only writable server, and nothing has gone wrong since
+
+	reached atomic.Pointer[dialect.Run] // by the last dial
+	moved   atomic.Bool                 // a dial has reached another server since askPrimary last ran
 }
 
 func (h *Host) primaryAddr() string {
@@ -58,6 +44,14 @@ func (h *Host) keepPrimaryInPlan(plan *config.HostPlan) {
 		h.search.trusted.Store(false)
 		h.primary.Recycle(pool.Reconfigured)
 	}
+}
+
+// askPrimary runs questions on a control connection to where the primary is now.
+func (h *Host) askPrimary(ctx context.Context, questions func(*transport.Conn) error) error {
+	if h.search.moved.Swap(false) {
+		h.primary.Control().Hangup(ctx)
+	}
+	return h.primary.Control().Ask(ctx, questions)
 }
 
 func (h *Host) dialPrimary(ctx context.Context, options transport.Options) (*transport.Conn, error) {

@@ -31,6 +31,7 @@ func (f *Fleet) Open(plan *config.HostPlan) *Host {
 	h.plan.Store(plan)
 	h.replicas.Store(new([]*Member))
 	h.search.turn = make(chan struct{}, 1)
+	h.heads.sampled = make(chan struct{})
 	h.primary = newPrimary(h)
 	h.Reconfigure(plan)
 	return h

@@ -23,6 +23,8 @@ type Host struct {
 	replicas atomic.Pointer[[]*Member]
 	fleet    *Fleet
 	search   search
+	heads    heads
+	demotion demotion
 }
 
 // Plan returns the host's current settings.

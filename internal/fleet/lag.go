@@ -48,10 +48,11 @@ func (m *Member) measureLagIfDue() {
 func (m *Member) readLag() *lagReading {
 	ctx, cancel := context.WithTimeout(context.Background(), lagTimeout)
 	defer cancel()
+	head := m.host.heads.latest(ctx)
 	var behind time.Duration
 	var unknown error // the server's own account of why
 	err := m.Control().Ask(ctx, func(control *transport.Conn) (err error) {
-		behind, err = m.replica.gauge.Read(control, &control.Facts)
+		behind, err = m.replica.gauge.ReadAgainst(control, &control.Facts, head)
 		if errors.As(err, new(dialect.NotReplicatingError)) || errors.Is(err, dialect.ErrBacklog) {
 			unknown, err = err, nil
 		}

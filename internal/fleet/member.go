@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/caelus/caelus/internal/server"
@@ -10,14 +9,13 @@ import (
 // A Member is a server in its part as a host's primary, or as one of its replicas.
 type Member struct {
 	*server.Server
-	host      *Host
-	replica   *replica // nil for a primary
-	demotedAt atomic.Pointer[time.Time]
+	host    *Host
+	replica *replica // nil for a primary
 }
 
 func newPrimary(h *Host) *Member {
 	m := &Member{host: h}
-	m.start(server.Options{Addr: h.primaryAddr, Dial: h.dialPrimary, Demoted: m.demote})
+	m.start(server.Options{Addr: h.primaryAddr, Dial: h.dialAndNote, Demoted: h.suspectDemotion})
 	m.Control().OnOrphan(m.SchemaOf, m.adopt)
 	return m
 }
@@ -41,6 +39,7 @@ func (m *Member) start(o server.Options) *Member {
 func (m *Member) housekeep() time.Duration {
 	next := m.Housekeep()
 	if m.replica != nil && m.Plan().MaxReplicaLag > 0 && !m.Draining() {
+		m.host.sampleHeadIfDue()
 		m.measureLagIfDue()
 	}
 	if m.replica != nil {

@@ -193,7 +193,7 @@ func (m *Member) waitOrMoveOn(ctx context.Context, wait func(context.Context) er
 // saturated reports whether a replica has all the connections that it can get.
 func (m *Member) saturated() bool {
 	open := m.Open()
-	return open >= m.Plan().MaxConns || open > 0 && m.replica.full.Load()
+	return open >= m.Cap() || open > 0 && m.replica.full.Load()
 }
 
 // withinHalf shortens a wait to half of the time that a call has left.

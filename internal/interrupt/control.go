@@ -17,7 +17,10 @@ const (
 	controlDials = 3
 )
 
-var errOtherServer = errors.New("the address now leads to another server")
+var (
+	errOtherServer = errors.New("the address now leads to another server")
+	errForeignIDs  = errors.New("a proxy at the address takes the number in a KILL for its own")
+)
 
 // A Control is a server's one connection outside the cap. It is opened on demand, to
 // kill statements and to measure lag, neither of which can wait for the pool.
@@ -36,6 +39,8 @@ type Control struct {
 	turn   chan struct{} // holding its one place guards the fields below
 	conn   *transport.Conn
 	usedAt time.Time
+	// shown is a connection whose kills were seen to reach its server. It speaks for later ones to the same address and run.
+	shown *transport.Conn
 }
 
 // NewControl returns a Control that has no connection yet.
@@ -83,6 +88,16 @@ func (c *Control) CloseIfIdle() {
 	}()
 }
 
+// Hangup closes the control connection, so that the next question goes wherever the address leads now.
+func (c *Control) Hangup(ctx context.Context) {
+	select {
+	case c.turn <- struct{}{}:
+		c.drop()
+		<-c.turn
+	case <-ctx.Done():
+	}
+}
+
 // Ask runs the pool's own questions on the control connection, within ctx.
 func (c *Control) Ask(ctx context.Context, questions func(*transport.Conn) error) error {
 	return c.with(ctx, nil, nil, func(control *transport.Conn) error { return c.within(ctx, control, questions) })
@@ -128,6 +143,22 @@ func (t target) Pursue(run func(closing context.Context) error) {
 // the same user, who needs no privilege for it.
 func canKill(control, victim *transport.Conn) bool {
 	return control.CanKill(&victim.Facts) && control.Login.User == victim.Login.User
+}
+
+// checkKills returns nil once the server is shown to get the kills that are sent on control. The caller has the turn.
+func (c *Control) checkKills(control *transport.Conn, scope Scope) error {
+	if c.shown != nil && c.shown.Addr == control.Addr && c.shown.Run.Same(control.Run) {
+		return nil
+	}
+	reach, err := control.KillsByThread(control, string(scope))
+	if err != nil {
+		return err
+	}
+	if !reach {
+		return errForeignIDs
+	}
+	c.shown = control
+	return nil
 }
 
 // with calls use with a control connection, which suits victim unless that is nil.

@@ -92,7 +92,7 @@ func (i *interruption) kill() {
 	}
 	switch {
 	case err == nil:
-	case errors.Is(err, errOtherServer):
+	case errors.Is(err, errOtherServer), errors.Is(err, errForeignIDs):
 		i.giveUp(nil)
 	default:
 		p := newPursuit(i.victim, true, i.heard)

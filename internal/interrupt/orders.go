@@ -152,6 +152,15 @@ func (c *Control) carryOut(control *transport.Conn, batch []*order) error {
 
 // kill sends the kills in one flight where it can. Each gets its own reply.
 func (c *Control) kill(control *transport.Conn, kills []*order) {
+	if kills == nil {
+		return
+	}
+	if err := c.checkKills(control, kills[0].scope); err != nil {
+		for _, o := range kills {
+			o.err = unreachable{err}
+		}
+		return
+	}
 	steps := make([]transport.Step, len(kills))
 	for i, o := range kills {
 		steps[i] = transport.Text(fmt.Sprintf("KILL %s %d", o.scope, o.thread))
@@ -159,7 +168,7 @@ func (c *Control) kill(control *transport.Conn, kills []*order) {
 	c.kills.Add(uint64(len(kills)))
 	together := 1
 	if control.CanFly(steps) {
-		together = max(len(steps), 1)
+		together = len(steps)
 	}
 	for flight := range slices.Chunk(steps, together) {
 		err := control.Await(flight, false)

@@ -85,16 +85,22 @@ func (o *Orphan) check(ctx context.Context, kill bool) (bool, error) {
 	}
 	err := c.with(ctx, o.conn, sameServer, func(control *transport.Conn) error {
 		return c.within(ctx, control, func(control *transport.Conn) (err error) {
-			o.ended, err = o.ask(control, kill)
+			o.ended, err = o.ask(c, control, kill)
 			return err
 		})
 	})
 	return o.ended, err
 }
 
-func (o *Orphan) ask(control *transport.Conn, kill bool) (ended bool, err error) {
+func (o *Orphan) ask(c *Control, control *transport.Conn, kill bool) (ended bool, err error) {
 	if control.CanKill(&o.conn.Facts) {
-		return o.askByID(control, kill)
+		err := c.checkKills(control, Connection)
+		if err == nil {
+			return o.askByID(control, kill)
+		}
+		if !errors.Is(err, errForeignIDs) {
+			return false, err
+		}
 	}
 	if !control.Proxied && !o.conn.Proxied && control.Run.After(o.conn.Run) {
 		return true, nil // the server has restarted

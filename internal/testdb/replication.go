@@ -68,6 +68,11 @@ func (s *Server) ReplicaStatusPrivilege() string { return s.dialect().statusGran
 // [Options.Binlog]. It returns once s has all that primary has ever committed,
 // users included. A former primary can follow its promoted replica.
 func (s *Server) ReplicateFrom(ctx context.Context, primary *Server) error {
+	return s.ReplicateThrough(ctx, primary, primary.Addr)
+}
+
+// ReplicateThrough is [Server.ReplicateFrom] over a link to addr, such as a relay's.
+func (s *Server) ReplicateThrough(ctx context.Context, primary *Server, addr string) error {
 	var logging bool
 	if err := primary.Admin.QueryRowContext(ctx, "SELECT @@log_bin").Scan(&logging); err != nil {
 		return err
@@ -75,7 +80,7 @@ func (s *Server) ReplicateFrom(ctx context.Context, primary *Server) error {
 	if !logging {
 		return fmt.Errorf("cannot replicate from %s: start it with Options.Binlog", primary.Addr)
 	}
-	host, port, err := net.SplitHostPort(primary.Addr)
+	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return err
 	}

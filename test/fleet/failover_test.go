@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	h "github.com/caelus/caelus/test/harness"
 )
@@ -220,5 +221,47 @@ func TestOnConnectSetsUpEveryConnectionForGood(t *testing.T) {
 	}
 	if v := r.Int("SELECT v FROM " + r.Schemas[0] + ".t WHERE id=1"); v != 3 || calls.Load() != 2 {
 		t.Errorf("%d writes are committed, after %d calls of the hook", v, calls.Load())
+	}
+}
+
+func TestAReadOnlyErrorFromAWritableServerIsNoDemotion(t *testing.T) {
+	t.Parallel()
+	r := dbtest.New(t, 1)
+	r.Exec(fmt.Sprintf(`CREATE TABLE %[1]s.part (i INT) ENGINE=MyISAM; CREATE TABLE %[1]s.merged (i INT) ENGINE=MERGE UNION=(%[1]s.part);
+		CREATE PROCEDURE %[1]s.refuse(n INT) SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = n, MESSAGE_TEXT = 'read only, read-only'`, r.Schemas[0]))
+	ctx := caelus.WithShard(t.Context(), 0)
+	for _, behindProxy := range []caelus.Switch{caelus.Off, caelus.On} {
+		cfg := h.Config(r, 8)
+		cfg.BehindProxy = behindProxy
+		pool, db := h.Pool(t, cfg)
+		warm(ctx, t, db, 8)
+		for number, write := range map[int]string{
+			1036: "INSERT INTO merged VALUES (1)", 1015: "CALL refuse(1015)", 1290: "CALL refuse(1290)", 1836: "CALL refuse(1836)", 1874: "CALL refuse(1874)",
+		} {
+			if _, err := db.ExecContext(ctx, write); h.Number(err) != number {
+				t.Errorf("%s gave %v", write, err)
+			}
+		}
+		if n := pool.Stats().Servers[0].Retired["demoted"]; n != 0 {
+			t.Errorf("%d connections were retired as demoted", n)
+		}
+	}
+}
+
+func TestEachWayOfBeingReadOnlyIsConfirmedAsADemotion(t *testing.T) {
+	t.Parallel()
+	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1)
+	ctx := caelus.WithShard(t.Context(), 0)
+	for _, set := range []string{"SET GLOBAL read_only = 1", "SET GLOBAL TRANSACTION READ ONLY"} {
+		r.Exec(set)
+		pool, db := h.Pool(t, h.Config(r, 4))
+		warm(ctx, t, db, 4)
+		time.Sleep(time.Second) // after which what the dials found no longer counts
+		if _, err := db.ExecContext(ctx, write); err == nil {
+			t.Fatalf("a write succeeded after %s", set)
+		}
+		dbtest.Eventually(t, "all four connections are retired", func() bool { return pool.Stats().Servers[0].Retired["demoted"] == 4 })
+		r.Exec("SET GLOBAL read_only = 0; SET GLOBAL TRANSACTION READ WRITE")
+		h.Must(db.ExecContext(ctx, write))(t)
 	}
 }

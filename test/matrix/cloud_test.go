@@ -14,7 +14,7 @@ func TestTiDBKeepsStatementsAndServesAsAReplica(t *testing.T) {
 	t.Parallel()
 	r := dbtest.New(t, 2)
 	mimic.TiDB(r.Relay, r.Server)
-	cfg := withReplicas(r, 0, r.Relay.Addr)
+	cfg := withReplicas(r, 0, dbtest.NewRelay(t, r.Relay.Addr).Addr)
 	cfg.MaxConns, cfg.ReplicaFallback = 1, caelus.Off
 	pool, db := h.Pool(t, cfg)
 	exerciseRig(t, r, db)

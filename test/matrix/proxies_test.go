@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,10 +57,31 @@ func TestProxySQLRunsEachStatementInItsOwnSchemaAndPinsNothing(t *testing.T) {
 	}
 }
 
-func TestACancelBehindProxySQLKillsNoStranger(t *testing.T) {
+func TestACancelBehindAProxyWithItsOwnIDsKillsNoStranger(t *testing.T) {
 	t.Parallel()
-	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1) // where nobody else takes an id
-	mimic.NewProxySQL(r.Relay)
+	server := dbtest.Start(t, testdb.Options{}) // where nobody else takes an id
+	for name, proxy := range map[string]func(*testdb.Relay){
+		"ProxySQL": func(relay *testdb.Relay) { mimic.NewProxySQL(relay) },
+		"MaxScale": func(relay *testdb.Relay) { mimic.MaxScale(relay, server) },
+		"one that passes another number on": func(relay *testdb.Relay) {
+			relay.Intercept(func(c testdb.Command) testdb.Action {
+				scope, id := "", 0
+				if _, err := fmt.Sscanf(c.Text, "KILL %s %d", &scope, &id); err != nil {
+					return testdb.Action{}
+				}
+				return testdb.Action{Replace: fmt.Sprintln("KILL", scope, id-1)}
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := dbtest.NewOn(t, server, 1)
+			proxy(r.Relay)
+			wantNoStrangerKilled(t, r)
+		})
+	}
+}
+
+func wantNoStrangerKilled(t *testing.T, r *dbtest.Rig) {
 	r.Relay.Record()
 	unlock := r.LockRow(r.Schemas[0], 2)
 	r.Int("SELECT 1")
@@ -75,10 +97,45 @@ func TestACancelBehindProxySQLKillsNoStranger(t *testing.T) {
 	err := cancelBlockedWrite(t, r, db)
 	h.WantError(t, err, context.Canceled)
 	h.WantError(t, err, caelus.ErrOutcomeUnknown)
+	if err := pool.UpdateContext(h.Within(t, 300*time.Millisecond), elsewhere(r)); err == nil && running(r, "UPDATE") > 0 {
+		t.Error("the schema was moved while its write still waited")
+	}
 	h.Check(t, pool.Close()) // which waits for any kill
 	unlock()
-	if err, kills := <-stranger, sent(r.Relay, "KILL"); err != nil || kills != 0 {
+	ofNobody := sent(r.Relay, "KILL QUERY 4294967295") + sent(r.Relay, "KILL CONNECTION 4294967295")
+	if err, kills := <-stranger, sent(r.Relay, "KILL")-ofNobody; err != nil || kills != 0 {
 		t.Errorf("after %d kills, the stranger got %v", kills, err)
+	}
+}
+
+// elsewhere is the rig's configuration with its host at another address.
+func elsewhere(r *dbtest.Rig) caelus.Config {
+	cfg := h.Config(r, 1)
+	cfg.Hosts[0].Addr = r.Server.Addr
+	return cfg
+}
+
+func TestAShardsErrorFromACommitThroughVitessLeavesTheOutcomeUnknown(t *testing.T) {
+	t.Parallel()
+	r := dbtest.New(t, 1)
+	r.Relay.Intercept(func(c testdb.Command) testdb.Action {
+		switch {
+		case strings.Contains(c.Text, "@@version_comment limit"):
+			return testdb.Action{Replace: "SELECT 'Version: 24.0.4 (Git revision 0123abc branch main)'"}
+		case c.Runs() && (strings.HasPrefix(c.Text, "COMMIT") || strings.HasPrefix(c.Text, "DELETE")):
+			return mimic.Refuse(1290, "target: ks.80-.primary: vttablet: the --read-only option (errno 1290) during query: commit")
+		}
+		return testdb.Action{}
+	})
+	_, db := h.Pool(t, h.Config(r, 1, "rejectReadOnly=true"))
+	tx := h.Must(db.BeginTx(onPrimary(t), nil))(t)
+	h.Must(tx.Exec("UPDATE t SET v = 1"))(t)
+	h.WantError(t, tx.Commit(), caelus.ErrOutcomeUnknown)
+
+	r.Relay.Record()
+	_, err := db.ExecContext(onPrimary(t), "DELETE FROM t")
+	if h.WantError(t, err, caelus.ErrOutcomeUnknown); sent(r.Relay, "DELETE") != 1 {
+		t.Errorf("a write to several shards was sent %d times", sent(r.Relay, "DELETE"))
 	}
 }
 

@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"database/sql"
 	"errors"
 	"strings"
 	"sync/atomic"
@@ -71,7 +72,7 @@ func TestAServerThatRefusesThePoolsQuestionsStillServes(t *testing.T) {
 				}
 				return testdb.Action{}
 			})
-			cfg := withReplicas(r, 0, r.Relay.Addr)
+			cfg := withReplicas(r, 0, dbtest.NewRelay(t, r.Relay.Addr).Addr)
 			cfg.MaxConns, cfg.ReplicaFallback = 1, caelus.Off
 			pool, db := h.Pool(t, cfg)
 			exerciseRig(t, r, db)
@@ -138,6 +139,9 @@ func TestWhatAnErrorMeansForACommit(t *testing.T) {
 	t.Parallel()
 	r := dbtest.New(t, 1)
 	_, db := h.Pool(t, h.Config(r, 1))
+	cfg := h.Config(r, 1)
+	cfg.BehindProxy = caelus.On
+	_, proxied := h.Pool(t, cfg)
 	for number, unknown := range map[uint16]bool{
 		1180: true, 3100: true, 2013: true, 1105: true, 9002: true, // the last two are a proxy's
 		1213: false, 3101: false, 1047: false, 1836: false,
@@ -148,10 +152,13 @@ func TestWhatAnErrorMeansForACommit(t *testing.T) {
 			}
 			return testdb.Action{}
 		})
-		tx := h.Must(db.BeginTx(onPrimary(t), nil))(t)
-		h.Must(tx.Exec("UPDATE t SET v = 1 WHERE id = 1"))(t)
-		if err := tx.Commit(); err == nil || errors.Is(err, caelus.ErrOutcomeUnknown) != unknown {
-			t.Errorf("error %d gave %v; an unknown outcome is %v", number, err, unknown)
+		// A proxy may have committed on some of its shards before one refused.
+		for db, unknown := range map[*sql.DB]bool{db: unknown, proxied: true} {
+			tx := h.Must(db.BeginTx(onPrimary(t), nil))(t)
+			h.Must(tx.Exec("UPDATE t SET v = 1 WHERE id = 1"))(t)
+			if err := tx.Commit(); err == nil || errors.Is(err, caelus.ErrOutcomeUnknown) != unknown {
+				t.Errorf("error %d gave %v; an unknown outcome is %v", number, err, unknown)
+			}
 		}
 	}
 }

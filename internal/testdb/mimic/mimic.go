@@ -118,6 +118,13 @@ func disguise(server *testdb.Server, c testdb.Command, values map[string]string)
 	return testdb.Action{Replace: text}
 }
 
+// Version has server, behind relay, claim to be another version.
+func Version(relay *testdb.Relay, server *testdb.Server, version string) {
+	relay.Intercept(func(c testdb.Command) testdb.Action {
+		return disguise(server, c, map[string]string{"version": version, "version_comment": version})
+	})
+}
+
 // schemaOf returns the schema that a command switches to, if it does.
 func schemaOf(c testdb.Command) (string, bool) {
 	if use := usesSchema.FindStringSubmatch(c.Text); use != nil && c.Code == testdb.ComQuery {

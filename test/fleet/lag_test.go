@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/internal/testdb"
+	"github.com/caelus/caelus/internal/testdb/dbtest"
+	h "github.com/caelus/caelus/test/harness"
+)
+
+// A linkedPair is a primary and a replica that follows it through a relay.
+type linkedPair struct {
+	*dbtest.Rig
+	t       *testing.T
+	replica *testdb.Server
+	link    *testdb.Relay
+}
+
+func newLinkedPair(t *testing.T, flags ...string) linkedPair {
+	primary := dbtest.Start(t, testdb.Options{Binlog: true, Flags: flags})
+	p := linkedPair{dbtest.NewOn(t, primary, 1), t, dbtest.Start(t, testdb.Options{Flags: flags}), dbtest.NewRelay(t, primary.Addr)}
+	p.Exec("GRANT " + primary.ReplicaStatusPrivilege() + " ON *.* TO " + p.User)
+	return p
+}
+
+// follow starts a channel that goes by the position in the log, and not by GTIDs.
+func (p linkedPair) follow(channel, addr string) {
+	host, port, _ := net.SplitHostPort(addr)
+	change := "CHANGE MASTER '%[1]s' TO MASTER_HOST = '%[2]s', MASTER_PORT = %[3]s, MASTER_USER = 'root', MASTER_USE_GTID = no; START SLAVE '%[1]s'"
+	switch {
+	case p.replica.IsMySQL57():
+		p.t.Skip("its channels need other options")
+	case p.replica.IsMySQL():
+		change = "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%[2]s', SOURCE_PORT = %[3]s, SOURCE_USER = 'root', GET_SOURCE_PUBLIC_KEY = 1 " +
+			"FOR CHANNEL '%[1]s'; START REPLICA FOR CHANNEL '%[1]s'"
+	}
+	h.Must(p.replica.Admin.Exec(fmt.Sprintf(change, channel, host, port)))(p.t)
+}
+
+// open returns a function that waits until a new pool has that problem with the replica, or none.
+func (p linkedPair) open() (becomes func(problem string)) {
+	cfg := h.Config(p.Rig, 2)
+	cfg.Hosts[0].Replicas, cfg.MaxReplicaLag = []string{p.replica.Addr}, time.Second
+	pool, db := h.Pool(p.t, cfg)
+	return func(problem string) {
+		p.t.Helper()
+		want := map[bool]string{true: p.replica.Addr, false: p.Server.Addr}[problem == ""]
+		dbtest.Eventually(p.t, "the replica's problem is "+problem, func() bool {
+			var addr string
+			err := db.QueryRowContext(caelus.WithReplica(caelus.WithShard(p.t.Context(), 0)), "SELECT CONCAT('127.0.0.1:', @@port)").Scan(&addr)
+			return err == nil && addr == want && strings.Contains(pool.Stats().Servers[1].Problem, problem)
+		})
+	}
+}
+
+func TestAReplicaWhoseLinkStallsInSilenceIsTakenOut(t *testing.T) {
+	t.Parallel()
+	for _, byGTID := range []bool{true, false} {
+		t.Run(fmt.Sprint("by GTID ", byGTID), func(t *testing.T) {
+			t.Parallel()
+			var p linkedPair
+			if byGTID {
+				p = newLinkedPair(t)
+				h.Check(t, p.replica.ReplicateThrough(t.Context(), p.Server, p.link.Addr))
+			} else {
+				p = newLinkedPair(t, "--loose-gtid-mode=OFF")
+				p.follow("", p.link.Addr)
+			}
+			becomes := p.open()
+			becomes("")
+
+			p.link.Stall()
+			time.Sleep(2 * time.Second)
+			becomes("") // it lacks nothing yet
+			p.Exec("UPDATE " + p.Schemas[0] + ".t SET v = 1")
+			began := time.Now()
+			becomes("behind")
+			t.Log("out of use after", time.Since(began))
+			startedLate := p.open()
+			startedLate("unknown age")
+
+			p.link.Resume()
+			becomes("")
+			startedLate("")
+		})
+	}
+}
+
+func TestEveryReplicationChannelCounts(t *testing.T) {
+	t.Parallel()
+	p := newLinkedPair(t)
+	p.follow("shop", p.Server.Addr)
+	becomes := p.open()
+	becomes("")
+
+	other := dbtest.Start(t, testdb.Options{Binlog: true, Flags: []string{"--loose-gtid-domain-id=7"}})
+	p.follow("", other.Addr)
+	stop := map[bool]string{false: "STOP SLAVE 'shop'", true: "STOP REPLICA FOR CHANNEL 'shop'"}[other.IsMySQL()]
+	h.Must(p.replica.Admin.Exec(stop))(t)
+	becomes("stopped")
+	h.Must(p.replica.Admin.Exec(strings.Replace(stop, "STOP", "START", 1)))(t)
+	becomes("")
+}
+
+func TestAReplicaServesWhileItsPrimaryCannotBeAsked(t *testing.T) {
+	t.Parallel()
+	p := newLinkedPair(t)
+	h.Check(t, p.replica.ReplicateFrom(t.Context(), p.Server))
+	p.Relay.Stall()
+	defer p.Relay.Resume()
+	p.open()("")
+}
