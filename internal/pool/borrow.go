@@ -61,12 +61,16 @@ func (p *Pool[T]) bestIdle(want Preference) (best *Slot[T], at word, least cost)
 	for _, c := range p.list() {
 		// The word is read before the tags: if a lease changes them in between,
 		// the generation has moved on and the claim fails.
-		if w := c.load(); w.state() == idle {
-			if k := c.cost(want); k < least {
-				if best, at, least = c, w, k; k == 0 {
-					break
-				}
-			}
+		w := c.load()
+		if w.state() != idle {
+			continue
+		}
+		k := c.cost(want)
+		if k == 0 {
+			return c, w, 0
+		}
+		if k < least {
+			best, at, least = c, w, k
 		}
 	}
 	return best, at, least
@@ -128,30 +132,30 @@ func (p *Pool[T]) releaseLocked(c *Slot[T], t Ticket) {
 		return
 	}
 	unblocks := p.closeAccount(c, now)
-	heir := p.place(c, word(t)+generationStep, now)
+	next := p.place(c, word(t)+generationStep, now)
 	if unblocks {
 		p.settle(now)
 	}
 	p.mu.Unlock()
 	// Waking a goroutine is the slowest step, so it is done outside the mutex.
-	heir.wake()
+	next.wake()
 }
 
 // place finds a use for a connection that the caller holds, at the generation
 // in w. It returns the waiter that now has it, if any, for the caller to wake.
 func (p *Pool[T]) place(c *Slot[T], w word, now time.Duration) *waiter[T] {
 	switch {
-	case c.load()&doomed != 0:
-		p.retire(c, w, c.doom)
+	case c.load()&condemned != 0:
+		p.retire(c, w, c.retireReason)
 	case p.aboveCap():
 		p.retire(c, w, p.capacity.lowered)
 	case p.needsRoomFor(&c.Tags, now):
 		p.retire(c, w, HasSchema)
 	default:
-		if heir := p.nextWaiter(c, now); heir != nil {
+		if next := p.nextWaiter(c, now); next != nil {
 			c.word.Store(uint64(w.in(borrowed) | counted))
-			p.grant(heir, c, Ticket(w.in(borrowed)), now)
-			return heir
+			p.grant(next, c, Ticket(w.in(borrowed)), now)
+			return next
 		}
 		c.word.Store(uint64(w.in(idle)))
 		p.trim()

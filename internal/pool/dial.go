@@ -13,7 +13,7 @@ const (
 	maxDials   = 4
 	minBackoff = 5 * time.Millisecond
 	maxBackoff = 500 * time.Millisecond
-	// outageGrace is how long a waiter hopes for a release while dials fail.
+	// outageGrace is how long a waiter waits for a release while dials fail.
 	outageGrace = 500 * time.Millisecond
 	// staleAfter is the time without a new dial after which the server may well be back.
 	staleAfter = maxBackoff * 3 / 2
@@ -29,14 +29,14 @@ func (e *DialError) Unwrap() error { return e.Err }
 
 // An outage is a run of failed dials.
 type outage struct {
-	err       *DialError // nil when there is no outage
-	full      bool       // the server is up, but has no room
-	slow      bool       // the last dial took too long to be worth waiting for
-	began     time.Duration
-	lastAt    time.Duration
-	backoff   time.Duration
-	retryAt   time.Duration
-	hopeUntil time.Duration // callers wait until then, though dials have hung
+	err        *DialError // nil when there is no outage
+	full       bool       // the server is up, but has no room
+	slow       bool       // the last dial took too long to be worth waiting for
+	began      time.Duration
+	lastAt     time.Duration
+	backoff    time.Duration
+	retryAt    time.Duration
+	graceUntil time.Duration // callers wait until then, though dials have hung
 }
 
 func (o *outage) postponeRetry(now time.Duration) {
@@ -88,7 +88,7 @@ type attempt struct {
 }
 
 func (p *Pool[T]) startDial(now time.Duration) {
-	p.hopeIfStale(now)
+	p.extendGraceIfStale(now)
 	ctx, cancel := p.boundedContext(context.Background())
 	a := &attempt{epoch: p.epoch, began: now, cancel: cancel}
 	p.dials = append(p.dials, a)
@@ -97,10 +97,10 @@ func (p *Pool[T]) startDial(now time.Duration) {
 	go p.dial(ctx, a)
 }
 
-// hopeIfStale has callers wait for the next dial, if the server may have come back since the last.
-func (p *Pool[T]) hopeIfStale(now time.Duration) {
+// extendGraceIfStale has callers wait for the next dial, if the server may have come back since the last.
+func (p *Pool[T]) extendGraceIfStale(now time.Duration) {
 	if p.outage.err != nil && now-p.counts.lastDialStart > staleAfter {
-		p.outage.hopeUntil = now + p.dialPatience()
+		p.outage.graceUntil = now + p.dialPatience()
 	}
 }
 
@@ -114,7 +114,7 @@ func (p *Pool[T]) replaceHungDial(now time.Duration) {
 		return
 	}
 	if a := p.dials[len(p.dials)-1]; !a.replaced && now-a.began > p.dialPatience() {
-		p.hopeIfStale(now)
+		p.extendGraceIfStale(now)
 		a.replaced = true
 		a.cancel()
 	}
@@ -130,8 +130,8 @@ func (p *Pool[T]) retryAt(now time.Duration) time.Duration {
 	return p.outage.retryAt
 }
 
-// despairAt is when a waiter fails with the outage's cause.
-func (p *Pool[T]) despairAt(since time.Duration) time.Duration {
+// failAt is when a waiter fails with the outage's cause.
+func (p *Pool[T]) failAt(since time.Duration) time.Duration {
 	o, open := &p.outage, p.Open()
 	switch {
 	case o.err == nil, open >= p.limits.Load().MaxConns, o.full && open > 0:
@@ -139,9 +139,9 @@ func (p *Pool[T]) despairAt(since time.Duration) time.Duration {
 	case open == 0 && !o.full && len(p.dials) == 0:
 		return 0
 	case open == 0 && !o.full && o.slow:
-		return o.hopeUntil
+		return o.graceUntil
 	}
-	return max(max(since, o.began)+outageGrace, o.hopeUntil)
+	return max(max(since, o.began)+outageGrace, o.graceUntil)
 }
 
 var errDialExited = errors.New("the dial's goroutine exited")
@@ -212,9 +212,9 @@ func (p *Pool[T]) admit(c *Slot[T], epoch uint64, now time.Duration) {
 	p.conns.Store(&conns)
 	switch {
 	case p.closed:
-		p.doom(c, Closed)
+		p.condemn(c, Closed)
 	case epoch != p.epoch:
-		p.doom(c, p.counts.lastRecycle)
+		p.condemn(c, p.counts.lastRecycle)
 	}
 	p.place(c, 0, now).wake()
 }

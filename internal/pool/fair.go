@@ -50,7 +50,8 @@ func (p *Pool[T]) fairest(tags *Tags, now time.Duration) (best *waiter[T], overd
 		if w == nil {
 			continue
 		}
-		if seen++; p.overdue(l, now) {
+		seen++
+		if p.overdue(l, now) {
 			return w, true
 		}
 		if best == nil || q.before(l, best.lane, now) {
@@ -65,13 +66,12 @@ func (p *Pool[T]) fairest(tags *Tags, now time.Duration) (best *waiter[T], overd
 
 func (q *queue[T]) first(l *lane[T], tags *Tags) *waiter[T] {
 	for at := l.waiters.head; at != nil; at = at.next {
-		switch w := at.member; {
-		case !w.tenant.full():
-			if tags == nil || tags.cost(w.Want) != unfit {
-				return w
-			}
-		case l != &q.background:
+		w := at.member
+		if w.tenant.full() && l != &q.background {
 			return nil // the rest have the same schema
+		}
+		if !w.tenant.full() && (tags == nil || tags.cost(w.Want) != unfit) {
+			return w
 		}
 	}
 	return nil

@@ -16,7 +16,8 @@ type Health struct {
 }
 
 func (h *Health) noteFailure(err error, now time.Time) {
-	if h.forget(now); h.DialErr == nil {
+	h.forget(now)
+	if h.DialErr == nil {
 		h.FailingSince = now
 	}
 	h.DialErr, h.failedAt = err, now

@@ -30,7 +30,8 @@ func hintIndex() uint64 {
 }
 
 func (h *hints[T]) set(index uint64, c *Slot[T]) {
-	if h.slots[index].Store(c); !h.used.Load() {
+	h.slots[index].Store(c)
+	if !h.used.Load() {
 		h.used.Store(true)
 	}
 }

@@ -34,11 +34,13 @@ func (p *Pool[T]) Housekeep() time.Duration {
 		next = min(next, Interval(keepalive))
 		switch {
 		case passed(now-c.dialedAt, time.Duration(float64(limits.MaxLifetime)*c.lifeSpan)):
-			p.doom(c, MaxLifetime)
+			p.condemn(c, MaxLifetime)
 		case passed(now-c.seenAt, limits.IdleTimeout) && p.Open() > limits.MinConns:
 			p.retireIdle(c, w, IdleTimeout)
-		case passed(now-c.heardAt, keepalive) && p.visit(c, w, p.hooks.Heartbeat):
-			c.heardAt = now
+		case passed(now-c.heardAt, keepalive):
+			if p.visit(c, w, p.hooks.Heartbeat) {
+				c.heardAt = now
+			}
 		}
 	}
 	p.queue.forgetIdleTenants(now)
@@ -94,7 +96,7 @@ func (p *Pool[T]) visit(c *Slot[T], w word, work func(context.Context, T) error)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if err != nil {
-			p.doom(c, Dead)
+			p.condemn(c, Dead)
 		}
 		p.place(c, w, p.now()).wake()
 	}()

@@ -83,7 +83,7 @@ type Pool[T any] struct {
 	switches atomic.Int32 // since the last housekeeping
 	_        cacheLine
 
-	mu       sync.Mutex // guards the fields below, and every move to reserved, doomed or retired
+	mu       sync.Mutex // guards the fields below, and every move to reserved, condemned or retired
 	queue    queue[T]
 	capacity capacity
 	dials    []*attempt // in progress, oldest first
@@ -136,7 +136,7 @@ func (p *Pool[T]) Drain() <-chan struct{} {
 	defer p.mu.Unlock()
 	p.closed = true
 	p.end()
-	p.doomAll(Closed)
+	p.condemnAll(Closed)
 	p.settle(p.now())
 	return p.drained
 }

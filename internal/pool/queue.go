@@ -134,7 +134,8 @@ func (q *queue[T]) enterLane(w *waiter[T], l *lane[T], now time.Duration) {
 
 func (q *queue[T]) leaveLane(w *waiter[T]) {
 	l := w.lane
-	if l.waiters.remove(&w.place); l.waiters.len == 0 {
+	l.waiters.remove(&w.place)
+	if l.waiters.len == 0 {
 		q.lanes.remove(&l.place)
 	}
 	q.addMembers(l, -1)
@@ -146,11 +147,13 @@ func (q *queue[T]) addMembers(l *lane[T], n int) {
 	if l.members == 0 {
 		q.active++
 	}
-	if l.members += n; l.members > 0 {
+	l.members += n
+	if l.members > 0 {
 		return
 	}
 	l.strain = strain{}
-	if q.active--; q.active == 0 {
+	q.active--
+	if q.active == 0 {
 		q.strain = strain{}
 	}
 }

@@ -46,7 +46,7 @@ func (p *Pool[T]) Retire(c *Slot[T], t Ticket, why Reason) {
 	}
 	now := p.now()
 	if p.hooks.Lingers(c.Value) {
-		p.enrol(c, now) // it counts for its schema until it is closed
+		p.countLease(c, now) // it counts for its schema until it is closed
 		p.setStuck(c, true)
 	} else {
 		p.closeAccount(c, now)
@@ -60,8 +60,8 @@ func (p *Pool[T]) Condemn(c *Slot[T], t Ticket, why Reason) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for w := c.load(); w&^marks == word(t); w = c.load() {
-		if c.move(w, w|doomed) {
-			c.doom = why
+		if c.move(w, w|condemned) {
+			c.retireReason = why
 			return true
 		}
 	}
@@ -75,7 +75,7 @@ func (p *Pool[T]) Recycle(why Reason) {
 	p.epoch++
 	p.counts.lastRecycle = why
 	p.outage = outage{}
-	p.doomAll(why)
+	p.condemnAll(why)
 	p.settle(p.now())
 }
 
@@ -122,23 +122,27 @@ func (p *Pool[T]) retireIdle(c *Slot[T], w word, why Reason) bool {
 	return true
 }
 
-// doom retires c now if it is idle, and otherwise when its holder is done. The
+// condemn retires c now if it is idle, and otherwise when its holder is done. The
 // mark is part of the word, so a release cannot slip past it.
-func (p *Pool[T]) doom(c *Slot[T], why Reason) {
+func (p *Pool[T]) condemn(c *Slot[T], why Reason) {
 	for {
-		switch w := c.load(); {
-		case w&doomed != 0, p.retireIdle(c, w, why):
+		w := c.load()
+		if w&condemned != 0 {
 			return
-		case w.state() != idle && c.move(w, w|doomed):
-			c.doom = why
+		}
+		if p.retireIdle(c, w, why) {
+			return
+		}
+		if w.state() != idle && c.move(w, w|condemned) {
+			c.retireReason = why
 			return
 		}
 	}
 }
 
-func (p *Pool[T]) doomAll(why Reason) {
+func (p *Pool[T]) condemnAll(why Reason) {
 	for _, c := range p.list() {
-		p.doom(c, why)
+		p.condemn(c, why)
 	}
 }
 

@@ -6,7 +6,7 @@ func (p *Pool[T]) RecycleSchema(schema uint32, why Reason) {
 	defer p.mu.Unlock()
 	for _, c := range p.list() {
 		if uint32(c.mode.Load()>>schemaShift) == schema {
-			p.doom(c, why)
+			p.condemn(c, why)
 		}
 	}
 	p.settle(p.now())

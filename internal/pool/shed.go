@@ -188,9 +188,9 @@ func (p *Pool[T]) nextWaiter(c *Slot[T], now time.Duration) *waiter[T] {
 		case w.left(now) <= 0, (own == overloaded || shared == overloaded) && (late || queued > p.reserve()):
 			p.shed(w, now)
 		case late && shared != calm:
-			return q.standIn(w, &q.waiters, &c.Tags, now)
+			return q.substitute(w, &q.waiters, &c.Tags, now)
 		case late && own != calm:
-			return q.standIn(w, &w.lane.waiters, &c.Tags, now)
+			return q.substitute(w, &w.lane.waiters, &c.Tags, now)
 		case late && q.holds.steady(w.Kind, w.budget):
 			return q.tryOneLate(w, &c.Tags, now)
 		default:
@@ -211,15 +211,15 @@ func (p *Pool[T]) shed(w *waiter[T], now time.Duration) {
 // shows by finishing that its kind varies after all. Until then the others give way.
 func (q *queue[T]) tryOneLate(w *waiter[T], tags *Tags, now time.Duration) *waiter[T] {
 	if now < q.lateTriedUntil {
-		return q.standIn(w, &q.waiters, tags, now)
+		return q.substitute(w, &q.waiters, tags, now)
 	}
 	q.lateTriedUntil = now + w.budget
 	return w
 }
 
-// standIn returns who goes before a late waiter: the oldest in the list that is not late,
+// substitute returns who goes before a late waiter: the oldest in the list that is not late,
 // or failing that the newest. The late one keeps its place, in case the queue clears in time.
-func (q *queue[T]) standIn(late *waiter[T], among *list[*waiter[T]], tags *Tags, now time.Duration) *waiter[T] {
+func (q *queue[T]) substitute(late *waiter[T], among *list[*waiter[T]], tags *Tags, now time.Duration) *waiter[T] {
 	eligible := func(w *waiter[T]) bool {
 		return w.servable() && (w.lane == late.lane || w.Class == Foreground) && tags.cost(w.Want) != unfit
 	}

@@ -16,7 +16,7 @@ import (
 //	     reserved ──────────▲
 //
 // Only claim and release happen outside the pool's mutex. A borrowed or
-// reserved slot can be marked as doomed, and then its next move is to retired.
+// reserved slot can be marked as condemned, and then its next move is to retired.
 // A retired slot is never used again.
 type Slot[T any] struct {
 	_     cacheLine // neighbours in the heap must not share word's line
@@ -27,15 +27,15 @@ type Slot[T any] struct {
 	maxSilence time.Duration // set while dialling
 
 	// The rest is guarded by the pool's mutex.
-	account  account[T]
-	stay     stay[T]
-	doom     Reason
-	dialedAt time.Duration
-	lifeSpan float64 // this connection's share of MaxLifetime
-	seen     word    // the word at the last housekeeping,
-	seenAt   time.Duration
-	sent     uint64        // Hooks.Sent at the last housekeeping
-	heardAt  time.Duration // when it was last known to have talked to the server
+	account      account[T]
+	stay         stay[T]
+	retireReason Reason // while it is marked as condemned
+	dialedAt     time.Duration
+	lifeSpan     float64 // this connection's share of MaxLifetime
+	seen         word    // the word at the last housekeeping,
+	seenAt       time.Duration
+	sent         uint64        // Hooks.Sent at the last housekeeping
+	heardAt      time.Duration // when it was last known to have talked to the server
 }
 
 // A word packs a slot's state, its marks and its generation, which rises
@@ -53,9 +53,9 @@ const (
 
 const (
 	stateMask      word = 3
-	doomed         word = 4
+	condemned      word = 4
 	counted        word = 8 // the queue has an account of the lease
-	marks               = doomed | counted
+	marks               = condemned | counted
 	generationStep word = 16
 )
 

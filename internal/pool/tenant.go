@@ -76,7 +76,7 @@ func (p *Pool[T]) Restricts() bool { return p.restricts.Load() }
 // the connection is released, or has been closed. With a void ticket it does nothing.
 func (p *Pool[T]) MarkStuck(c *Slot[T], t Ticket) {
 	p.change(func() {
-		p.enrol(c, p.now())
+		p.countLease(c, p.now())
 		if c.LentAs(t) && c.account.tenant != nil {
 			p.setStuck(c, true)
 		}
@@ -163,14 +163,14 @@ func (p *Pool[T]) track() {
 	}
 }
 
-// census opens an account for each lease that began on the fast path.
-func (p *Pool[T]) census(now time.Duration) {
+// countAllLeases opens an account for each lease that began on the fast path.
+func (p *Pool[T]) countAllLeases(now time.Duration) {
 	for _, c := range p.list() {
-		p.enrol(c, now)
+		p.countLease(c, now)
 	}
 }
 
-func (p *Pool[T]) enrol(c *Slot[T], now time.Duration) {
+func (p *Pool[T]) countLease(c *Slot[T], now time.Duration) {
 	if w := c.load(); w.state() == borrowed && w&counted == 0 && c.move(w, w|counted) {
 		t := p.tenant(p.hooks.Schema(c.Value))
 		p.open(c, account[T]{tenant: t, lane: &t.lane, began: now})
@@ -191,8 +191,8 @@ func (p *Pool[T]) Keep(c *Slot[T], t Ticket, schema string, class Class) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
-	p.census(now)
-	// A census between the claim and this call may have read the last borrower's schema.
+	p.countAllLeases(now)
+	// A count between the claim and this call may have read the last borrower's schema.
 	p.closeAccount(c, now)
 	a := account[T]{tenant: p.tenant(schema), lane: &p.queue.background, began: now, turn: class == Background}
 	if class == Foreground {

@@ -133,7 +133,7 @@ func (p *Pool[T]) serveIdle(now time.Duration) {
 	if p.queue.waiters.len == 0 {
 		return
 	}
-	p.census(now)
+	p.countAllLeases(now)
 	for _, c := range p.list() {
 		if p.queue.demand == 0 {
 			return
@@ -143,10 +143,10 @@ func (p *Pool[T]) serveIdle(now time.Duration) {
 			continue
 		}
 		// If the claim is lost to a newcomer, that one's release sees the waiter.
-		heir, t := p.nextWaiter(c, now), w.in(borrowed)
-		if heir != nil && c.move(w, t|counted) {
-			p.grant(heir, c, Ticket(t), now)
-			heir.wake()
+		next, t := p.nextWaiter(c, now), w.in(borrowed)
+		if next != nil && c.move(w, t|counted) {
+			p.grant(next, c, Ticket(t), now)
+			next.wake()
 		}
 	}
 }
@@ -159,22 +159,22 @@ func (p *Pool[T]) expire(now time.Duration) time.Duration {
 	for at := p.queue.waiters.head; at != nil; {
 		w := at.member
 		at = at.next
-		timeout, despair := never, p.despairAt(w.since)
+		timeout, dialFailure := never, p.failAt(w.since)
 		if limit := p.limits.Load().AcquireTimeout; limit > 0 {
 			timeout = w.since + limit
 		}
 		switch {
 		case p.closed:
 			p.fail(w, ErrClosed)
-		case now >= despair && w.servable():
+		case now >= dialFailure && w.servable():
 			p.fail(w, p.outage.err)
 		case now >= timeout:
 			p.counts.timeouts++
 			p.fail(w, ErrTimeout)
-		case now >= despair:
+		case now >= dialFailure:
 			next = min(next, timeout)
 		default:
-			return min(next, timeout, despair)
+			return min(next, timeout, dialFailure)
 		}
 	}
 	return next
@@ -183,14 +183,17 @@ func (p *Pool[T]) expire(now time.Duration) time.Duration {
 // setAlarm only ever brings the alarm forward: an early one costs a spare
 // settle, where moving it for each waiter would cost every wait a timer reset.
 func (p *Pool[T]) setAlarm(now, at time.Duration) {
-	switch {
-	case p.closed && p.alarm != nil:
+	if p.closed && p.alarm != nil {
 		p.alarm.Stop()
-	case at >= p.alarmAt:
-	case p.alarm == nil:
-		p.alarm, p.alarmAt = time.AfterFunc(at-now, p.ring), at
-	default:
-		p.alarmAt = at
+		return
+	}
+	if at >= p.alarmAt {
+		return
+	}
+	p.alarmAt = at
+	if p.alarm == nil {
+		p.alarm = time.AfterFunc(at-now, p.ring)
+	} else {
 		p.alarm.Reset(at - now)
 	}
 }

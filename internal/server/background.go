@@ -42,7 +42,8 @@ func classOf(ctx context.Context) pool.Class {
 }
 
 func classIn(ctx context.Context) pool.Class {
-	switch t, _ := ctx.Value(backgroundKey{}).(*turn); {
+	t, _ := ctx.Value(backgroundKey{}).(*turn)
+	switch {
 	case t == nil:
 		return pool.Foreground
 	case t.running.Load():
@@ -58,9 +59,12 @@ func InTurn(ctx context.Context) bool { return classOf(ctx) == pool.InTurn }
 // makes. With wait it first waits for a turn; without, it only counts as having one.
 func (s *Server) RunInTurn(ctx context.Context, wait bool, callback func(context.Context) error) (err error) {
 	var done func()
-	if !wait {
+	if wait {
+		done, err = s.pool.TakeTurn(ctx)
+	} else {
 		done = s.pool.SeizeTurn()
-	} else if done, err = s.pool.TakeTurn(ctx); err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer done()
