@@ -45,6 +45,7 @@ type Server struct {
 	trials   transport.Trials
 	tallies  tallies
 	chores   chores
+	checks   checks
 	answered atomic.Bool // since the housekeeper last looked
 	warned   struct{ misses, tracer, unknownRun atomic.Bool }
 
