@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/transport"
 )
 
@@ -25,6 +26,9 @@ var (
 // A Control is a server's one connection outside the cap. It is opened on demand, to
 // kill statements and to measure lag, neither of which can wait for the pool.
 type Control struct {
+	// KillRefused, if set before first use, is told of a connection whose statement the server will not let be killed.
+	KillRefused func(victim *transport.Conn)
+
 	// dial opens a connection with victim's address and user, or with the server's if that is nil.
 	dial     func(ctx context.Context, victim *transport.Conn) (*transport.Conn, error)
 	lostHope func(error) // told of a thread that may run on
@@ -122,6 +126,9 @@ func (t target) Trip() time.Duration          { return t.conn.Trip }
 
 func (t target) Kill(needed, ctx context.Context, scope Scope) (sent bool, err error) {
 	sent, _, err = t.control.submit(needed, ctx, t.conn, scope)
+	if t.control.KillRefused != nil && dialect.Means(err, dialect.KillDenied) {
+		t.control.KillRefused(t.conn)
+	}
 	return sent, err
 }
 

@@ -66,6 +66,7 @@ func New(o Options) *Server {
 	s.shared.Control = interrupt.NewControl(s.dialControl, func(err error) {
 		s.Log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
 	})
+	s.shared.Control.KillRefused = s.KillRefused
 	s.pool = pool.New(limitsOf(s.Plan()), pool.Hooks[*Conn]{
 		Dial: s.dial, Close: s.closeConn, Survey: s.survey,
 		Heartbeat: func(ctx context.Context, c *Conn) error { return c.Session.Heartbeat(ctx) },

@@ -23,9 +23,8 @@ func (s *Server) StopLeases(schema string) {
 // SchemaOf returns the schema for which a connection is lent.
 func (s *Server) SchemaOf(conn *transport.Conn) string {
 	for _, loan := range s.pool.Loans() {
-		// A session's traits are a part of its connection, so their address tells whose it is.
-		if session := &loan.Slot.Value.Session; session.Traits() == &conn.Traits {
-			return session.Schema.Load().Name
+		if c := loan.Slot.Value; c.transport == conn {
+			return c.Session.Schema.Load().Name
 		}
 	}
 	return ""
