@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
 	"github.com/caelus/caelus/internal/config"
@@ -22,22 +21,50 @@ func (m *Member) apply(state *store.State) {
 	}
 	m.state = state
 	err := m.applyFile(state)
-	if err != nil {
-		err = errors.Join(err, m.applyPlan(m.filePlan, state))
+	if err != nil && state.Version > 0 { // an etcd that has been emptied has lost the moves too
+		if movesErr := m.applyPlan(m.filePlan, state); movesErr != nil && movesErr.Error() != err.Error() {
+			err = errors.Join(err, movesErr)
+		}
 	}
 	if m.routes.Closed() {
 		return
 	}
-	m.amend(func(r *store.Report) {
-		r.Revision, r.Version, r.Rejected, r.Reason = state.Revision, m.good.Version, 0, ""
-		if err != nil {
-			r.Rejected, r.Reason = state.Version, err.Error()
-		}
-	})
+	m.budget.SetVersion(m.good.Version)
+	m.governor.Reconcile()
+	m.noteApplied(state, err)
+}
+
+func (m *Member) noteApplied(state *store.State, err error) {
+	rejected, reason := int64(0), ""
 	if err != nil {
-		m.routes.Fleet.Logger().Error("caelusetcd: cannot apply the published configuration, and keeps the last good one",
+		rejected, reason = state.Version, err.Error()
+	}
+	var before store.Report
+	m.amend(func(r *store.Report) {
+		before = *r
+		r.Revision, r.Version, r.Rejected, r.Reason = state.Revision, m.good.Version, rejected, reason
+	})
+	if err != nil && reason != before.Reason {
+		m.logger().Error("caelusetcd: cannot apply the published configuration; keeping the last good one",
 			"version", state.Version, "kept", m.good.Version, "error", err)
 	}
+	if before.Version != 0 && before.Version != m.good.Version {
+		m.logger().Info("caelusetcd: applied a new configuration", "version", m.good.Version)
+	}
+}
+
+// revision returns that of the last state that was applied.
+func (m *Member) revision() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.report.Revision
+}
+
+// forgetRevision lets apply take an earlier revision, as etcd has after a restore.
+func (m *Member) forgetRevision() {
+	m.applying.Lock()
+	defer m.applying.Unlock()
+	m.state = nil
 }
 
 func (m *Member) applyFile(state *store.State) (err error) {
@@ -66,15 +93,9 @@ func (m *Member) applyPlan(filePlan *config.Plan, state *store.State) error {
 }
 
 // install routes new calls by a plan. It does not wait for earlier leases.
-func (m *Member) install(ctx context.Context, plan *config.Plan) error {
+func (m *Member) install(_ context.Context, plan *config.Plan) error {
 	if m.routes.Table().Plan == plan {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	err := m.routes.Update(ctx, plan, false)
-	if m.routes.Table().Plan == plan {
-		return nil
-	}
-	return err
+	return m.routes.Install(plan)
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/caelus/caelus/internal/config"
 )
 
-// An Option adds to the published file what exists only in code.
+// An Option changes what a function of this package does. Each ignores those that are not for it.
 type Option func(*options)
 
 type options struct {
 	name      string
+	force     bool
 	configure []func(*caelus.Config)
 }
 
@@ -32,9 +33,16 @@ func WithConfig(fn func(*caelus.Config)) Option {
 	return func(o *options) { o.configure = append(o.configure, fn) }
 }
 
-// filePlan returns the plan of a file alone, which its errors call name.
-func (o options) filePlan(name string, file []byte) (*config.Plan, error) {
-	loaded, err := config.LoadText(name, file)
+// Force lets [Publish] send existing schemas or keys elsewhere, for when their data has been
+// moved by other means. Until each member has applied that version, it writes to the old place.
+func Force() Option { return func(o *options) { o.force = true } }
+
+// A loader reads a file, which its errors call name.
+type loader func(name string, file []byte) (config.Config, error)
+
+// filePlan returns the plan of a file alone.
+func (o options) filePlan(load loader, name string, file []byte) (*config.Plan, error) {
+	loaded, err := load(name, file)
 	if err != nil {
 		return nil, root.PublicError(err)
 	}
@@ -47,5 +55,7 @@ func (o options) filePlan(name string, file []byte) (*config.Plan, error) {
 
 // publishedPlan returns the plan of the published file, without the moves.
 func (o options) publishedPlan(state *store.State) (*config.Plan, error) {
-	return o.filePlan(fmt.Sprint("version ", state.Version), state.File)
+	return o.filePlan(config.LoadText, versionName(state), state.File)
 }
+
+func versionName(state *store.State) string { return fmt.Sprint("version ", state.Version) }

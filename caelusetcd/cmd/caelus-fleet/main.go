@@ -13,6 +13,8 @@ type commands struct {
 	Etcd etcdFlags `embed:"" group:"etcd"`
 
 	Publish publishCommand `cmd:"" help:"Make a file the fleet's configuration, and show what changes."`
+	Show    showCommand    `cmd:"" help:"Print the published configuration."`
+	Members membersCommand `cmd:"" help:"List the members, with their versions, shares and demand."`
 
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }

@@ -25,12 +25,27 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Twice gives a request [Timeout], and repeats it once if that passes. The client takes
+// etcd's nodes in turn, so with one of them frozen, no series of requests would succeed otherwise.
+func Twice(ctx context.Context, request func(context.Context) error) (err error) {
+	for range 2 {
+		attempt, cancel := context.WithTimeout(ctx, Timeout)
+		err = request(attempt)
+		timedOut := attempt.Err() != nil && ctx.Err() == nil
+		cancel()
+		if err == nil || !timedOut {
+			break
+		}
+	}
+	return err
+}
+
 // Changes gives each batch of changes under a prefix after a revision, until ctx ends
 // or the watch breaks, as it does when etcd loses its leader or compacts the revision.
-func (s Store) Changes(ctx context.Context, prefix string, after int64, changed func([]*clientv3.Event)) {
+func (s Store) Changes(ctx context.Context, prefix string, after int64, changed func([]*clientv3.Event), options ...clientv3.OpOption) {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
-	for reply := range s.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithRev(after+1)) {
+	for reply := range s.Watch(ctx, prefix, append(options, clientv3.WithPrefix(), clientv3.WithRev(after+1))...) {
 		if reply.Err() != nil {
 			return
 		}
@@ -40,19 +55,12 @@ func (s Store) Changes(ctx context.Context, prefix string, after int64, changed 
 	}
 }
 
-// Follow gives changed each state after this one, until ctx ends. It may skip
-// states, and after a break it may give one again.
+// Follow gives changed each state after this one, until ctx ends or the watch breaks. It may skip states.
 func (s Store) Follow(ctx context.Context, state *State, changed func(*State)) {
-	for {
-		s.Changes(ctx, s.StateKey(), state.Revision, func(events []*clientv3.Event) {
-			state = s.after(state, events)
-			changed(state)
-		})
-		if state = s.reread(ctx); state == nil {
-			return
-		}
+	s.Changes(ctx, s.StateKey(), state.Revision, func(events []*clientv3.Event) {
+		state = s.after(state, events)
 		changed(state)
-	}
+	})
 }
 
 func (s Store) after(state *State, events []*clientv3.Event) *State {
@@ -63,17 +71,4 @@ func (s Store) after(state *State, events []*clientv3.Event) *State {
 		next.Revision = event.Kv.ModRevision
 	}
 	return &next
-}
-
-// reread returns nil only if ctx has ended.
-func (s Store) reread(ctx context.Context) *State {
-	for Pause(ctx, RetryAfter) {
-		attempt, cancel := context.WithTimeout(ctx, Timeout)
-		state, err := s.State(attempt)
-		cancel()
-		if err == nil {
-			return state
-		}
-	}
-	return nil
 }

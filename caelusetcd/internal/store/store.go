@@ -5,16 +5,21 @@
 //	state/config          the configuration file, as written; the key's own version numbers it
 //	state/moves/SCHEMA    where a moved schema lives, and how far its move has come
 //	members/ID            what a member reports, under its lease
+//	budget/asks/ID        what a member wants and holds of each server's total_conns
+//	budget/grants/ID      the shares that it has been given
+//	budget/leader         who gives them, under its lease
 //
 // Every member follows state/, so it is written seldom. Each value but the file
 // is a JSON object whose "format" is [Format].
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -46,6 +51,34 @@ func (s Store) MoveKey(schema string) string { return s.StateKey() + "moves/" + 
 
 // MemberKey holds a member's report. With no id, it is the prefix of them all.
 func (s Store) MemberKey(id string) string { return s.prefix + "members/" + id }
+
+// BudgetKey is the prefix of the budget's keys.
+func (s Store) BudgetKey() string { return s.prefix + "budget/" }
+
+// AskKey holds a member's ask. With no id, it is the prefix of them all.
+func (s Store) AskKey(id string) string { return s.BudgetKey() + "asks/" + id }
+
+// GrantKey holds a member's grant. With no id, it is the prefix of them all.
+func (s Store) GrantKey(id string) string { return s.BudgetKey() + "grants/" + id }
+
+// LeaderKey names the member that writes the grants.
+func (s Store) LeaderKey() string { return s.BudgetKey() + "leader" }
+
+// Commit runs a transaction within [Timeout].
+func (s Store) Commit(ctx context.Context, txn clientv3.Op) (*clientv3.TxnResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	reply, err := s.Do(ctx, txn)
+	return reply.Txn(), err
+}
+
+// Found returns the key that a transaction's nth operation read, or nil.
+func Found(reply *clientv3.TxnResponse, n int) *mvccpb.KeyValue {
+	if kvs := reply.Responses[n].GetResponseRange().GetKvs(); len(kvs) > 0 {
+		return kvs[0]
+	}
+	return nil
+}
 
 type envelope[T any] struct {
 	Format int `json:"format"`
