@@ -32,12 +32,12 @@ func (d *demand) sample(now time.Time, load, allowed int, pressure Pressure) {
 		d.want = load + load/4
 	}
 	granted := min(d.want, allowed)
-	if 2*load > granted || d.lullBegan.IsZero() {
+	if 5*load > 2*granted || d.lullBegan.IsZero() {
 		d.lullBegan, d.lullPeak = now, 0
 	} else {
 		d.lullPeak = max(d.lullPeak, load)
 	}
-	need := max(d.lullPeak+d.lullPeak/4, 1)
+	need := max(d.lullPeak+d.lullPeak/2, 1)
 	if need < d.want && now.Sub(d.lullBegan) >= lull(granted-need, pressure) {
 		d.want, d.lullBegan, d.lullPeak = need, now, 0
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// A leader that has written nothing for leastPatience, and patiencePerMember for
-	// each member, is replaced by a member that waits for its answer.
+	// A leader asks for leastPatience, patiencePerMember for each member, and more when its rounds are slow.
 	leastPatience     = 250 * time.Millisecond
-	patiencePerMember = 5 * time.Millisecond
+	patiencePerMember = 2 * time.Millisecond
+	mostPatience      = 10 * time.Second
 )
 
 // An exchange is a member's dealings with etcd between two breaks in its link.
@@ -28,9 +28,11 @@ type exchange struct {
 	from    int64 // the revision at which it began
 	workers sync.WaitGroup
 
-	leader   *mvccpb.KeyValue // as last read; nil for none
-	doubts   int              // leaders that it has replaced since its last answer
-	resigned context.CancelFunc
+	leader *mvccpb.KeyValue // as last read; nil for none
+	// silentSince is when the member began to wait for an answer, or last saw that the leader had written.
+	silentSince time.Time
+	patience    time.Duration // the last leader's
+	resigned    context.CancelFunc
 }
 
 // Sync reads and obeys the member's grant, whose key must be in etcd under that lease.
@@ -45,7 +47,8 @@ func (p *Participant) Sync(ctx context.Context, lease clientv3.LeaseID) (serve f
 		return nil, err
 	}
 	p.noteAsk(store.Found(reply, 1))
-	x := &exchange{Participant: p, lease: lease, from: reply.Header.Revision, leader: store.Found(reply, 2), resigned: func() {}}
+	x := &exchange{Participant: p, lease: lease, from: reply.Header.Revision, patience: leastPatience, resigned: func() {}}
+	x.noteLeader(store.Found(reply, 2))
 	return x.serve, nil
 }
 
@@ -100,18 +103,18 @@ func (x *exchange) converse(ctx context.Context, vacant <-chan struct{}) {
 	var overdue, succeed <-chan time.Time
 	for err := error(nil); err == nil; {
 		if overdue == nil && !x.answered() && x.seated() {
-			overdue = time.After(x.patience())
+			overdue = time.After(time.Until(x.silentSince.Add(x.patience)))
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-x.drafted:
 			if x.answered() {
-				overdue, x.doubts = nil, 0
+				overdue, x.silentSince = nil, time.Now()
 			}
 			err = x.ask(ctx)
 		case <-vacant:
-			succeed = time.After(rand.N(x.patience()))
+			succeed = time.After(rand.N(x.patience))
 		case <-succeed:
 			err = x.fillVacancy(ctx)
 		case <-overdue:
@@ -121,9 +124,14 @@ func (x *exchange) converse(ctx context.Context, vacant <-chan struct{}) {
 	}
 }
 
-func (x *exchange) patience() time.Duration {
-	t, _ := store.Decode[term](x.leader.GetValue()) // with no leader, there is none to wait for
-	return (leastPatience + time.Duration(t.Members)*patiencePerMember) << min(x.doubts, 4)
+func (x *exchange) noteLeader(kv *mvccpb.KeyValue) {
+	if kv.GetModRevision() != x.leader.GetModRevision() {
+		x.silentSince = time.Now()
+	}
+	x.leader = kv
+	if t, err := store.Decode[term](kv.GetValue()); err == nil {
+		x.patience = max(t.Patience, leastPatience)
+	}
 }
 
 // ask writes the draft. The condition keeps a write that timed out from landing after a later one.
@@ -148,7 +156,8 @@ func (x *exchange) ask(ctx context.Context) error {
 	x.written, x.askRev, x.uncertain = draft, reply.Header.Revision, false
 	x.mu.Unlock()
 	signal(x.stirred)
-	if x.leader = store.Found(reply, 1); x.leader == nil {
+	x.noteLeader(store.Found(reply, 1))
+	if x.leader == nil {
 		return x.seize(ctx)
 	}
 	return nil
@@ -157,7 +166,7 @@ func (x *exchange) ask(ctx context.Context) error {
 func (x *exchange) readLeader(ctx context.Context) error {
 	reply, err := x.store.Commit(ctx, clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpGet(x.store.LeaderKey())}, nil))
 	if err == nil {
-		x.leader = store.Found(reply, 0)
+		x.noteLeader(store.Found(reply, 0))
 	}
 	return err
 }
@@ -180,14 +189,12 @@ func (x *exchange) replaceSilentLeader(ctx context.Context) error {
 	if x.answered() || !x.seated() {
 		return nil
 	}
-	before := x.leader.GetModRevision()
 	if err := x.readLeader(ctx); err != nil {
 		return err
 	}
-	if x.answered() || x.leader != nil && x.leader.ModRevision != before {
+	if x.answered() || x.leader != nil && time.Since(x.silentSince) < x.patience {
 		return nil
 	}
-	x.doubts++
 	return x.seize(ctx)
 }
 
@@ -197,15 +204,16 @@ func (x *exchange) seize(ctx context.Context) error {
 		return nil
 	}
 	key := x.store.LeaderKey()
-	t, _ := store.Decode[term](x.leader.GetValue())
+	// The patience doubles until a leader has finished a round, so that members do not keep deposing slow ones.
+	t := term{x.id, min(2*x.patience, mostPatience)}
 	reply, err := x.store.Commit(ctx, clientv3.OpTxn(
 		[]clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", x.leader.GetModRevision())},
-		[]clientv3.Op{clientv3.OpGet(key), clientv3.OpPut(key, store.Encode(term{x.id, t.Members}), clientv3.WithLease(x.lease))},
+		[]clientv3.Op{clientv3.OpPut(key, store.Encode(t), clientv3.WithLease(x.lease)), clientv3.OpGet(key)},
 		[]clientv3.Op{clientv3.OpGet(key)}))
 	if err != nil {
 		return err
 	}
-	x.leader = store.Found(reply, 0)
+	x.noteLeader(store.Found(reply, len(reply.Responses)-1))
 	if !reply.Succeeded {
 		return nil
 	}

@@ -30,6 +30,8 @@ type leader struct {
 	lease clientv3.LeaseID
 	// revision is that of its last write, which is also its key's.
 	revision int64
+	// pace is about the longest of its recent rounds.
+	pace time.Duration
 
 	records map[string]*Record
 	alive   map[string]bool
@@ -78,6 +80,7 @@ func (l *leader) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		l.pace = max(time.Since(began), l.pace/2)
 		// Resting for as long as it worked, a leader takes at most half a processor.
 		store.Pause(ctx, min(time.Since(began), recheckEvery))
 		if err := l.awaitNews(ctx, changes, settled); err != nil {
@@ -200,7 +203,7 @@ func fitting(ops []clientv3.Op) (n int) {
 // commit writes only if nobody else has led since the leader's last write. After an error its records are void.
 func (l *leader) commit(ctx context.Context, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
 	key := l.store.LeaderKey()
-	renew := clientv3.OpPut(key, store.Encode(term{l.id, len(l.records)}), clientv3.WithLease(l.lease))
+	renew := clientv3.OpPut(key, store.Encode(term{l.id, l.patience()}), clientv3.WithLease(l.lease))
 	reply, err := l.store.Commit(ctx, clientv3.OpTxn(l.stillLeads(), append(slices.Clip(ops), renew), nil))
 	if err != nil {
 		return nil, err
@@ -210,6 +213,10 @@ func (l *leader) commit(ctx context.Context, ops []clientv3.Op) (*clientv3.TxnRe
 	}
 	l.revision = reply.Header.Revision
 	return reply, nil
+}
+
+func (l *leader) patience() time.Duration {
+	return min(leastPatience+time.Duration(len(l.records))*patiencePerMember+2*l.pace, mostPatience)
 }
 
 func (l *leader) stillLeads() []clientv3.Cmp {

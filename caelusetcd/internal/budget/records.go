@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -132,6 +133,6 @@ func (r *Record) setAsk(kv *mvccpb.KeyValue) (err error) {
 // A term is the value of the leader's key.
 type term struct {
 	Leader string `json:"leader"`
-	// Members says how long a round may take.
-	Members int `json:"members"`
+	// Patience is how long the leader may be silent before a member that waits for it takes over.
+	Patience time.Duration `json:"patience_ns"`
 }

@@ -14,8 +14,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -96,15 +98,13 @@ func Encode[T any](record T) string {
 
 // Decode reads a record, and refuses one of a later format.
 func Decode[T any](value []byte) (record T, err error) {
-	var raw envelope[json.RawMessage]
-	if err := json.Unmarshal(value, &raw); err != nil {
-		return record, fmt.Errorf("the record in etcd is damaged: %w", err)
+	var e envelope[T]
+	err = json.Unmarshal(value, &e) // it goes on past a value of another type
+	if e.Format > Format {
+		return record, fmt.Errorf("the record in etcd has format %d, and this release reads format %d; upgrade it", e.Format, Format)
 	}
-	if raw.Format != Format {
-		return record, fmt.Errorf("the record in etcd has format %d, and this release reads format %d; upgrade it", raw.Format, Format)
+	if err != nil || e.Format == 0 {
+		return record, fmt.Errorf("the record in etcd is damaged: %w", cmp.Or(err, errors.New("it has no format")))
 	}
-	if err := json.Unmarshal(raw.Record, &record); err != nil {
-		return record, fmt.Errorf("the record in etcd is damaged: %w", err)
-	}
-	return record, nil
+	return e.Record, nil
 }
