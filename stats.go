@@ -9,7 +9,9 @@ import (
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/membership"
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
+	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 // An Observable is a [*Pool] or [DropIns], as the packages caelusprom, caelusotel
@@ -53,7 +55,7 @@ type SchemaStats struct {
 	Schema string
 	// Borrowed includes connections that are closed but whose statements could not be stopped.
 	Borrowed int
-	Waiting  int
+	Waiting  int // with the callers that a pause holds, which count on the primary
 }
 
 // A ServerID names one server's pool. It is unique within an [Observable].
@@ -72,8 +74,8 @@ func idOf(s *server.Server) ServerID {
 type ServerStats struct {
 	ServerID
 
-	// Problem says why dials to the server fail, even if connections are open, or why
-	// a replica gets no reads. While it is empty, so are its kind and its time.
+	// Problem says why dials or checks of the server fail, even if connections are open,
+	// or why a replica gets no reads. While it is empty, so are its kind and its time.
 	Problem     string
 	ProblemKind ProblemKind
 	ProblemAt   time.Time // when it began
@@ -83,7 +85,9 @@ type ServerStats struct {
 	// ReplicaLag is the last reading, if max_replica_lag is set.
 	ReplicaLag time.Duration
 
-	MaxConns, MinConns, MaxIdle int // as configured
+	// MaxConns is the cap that holds now. With AutoMaxConns or a Share, it moves with the load.
+	MaxConns, MinConns, MaxIdle int
+	AutoMaxConns                bool // max_conns is auto
 	// Share is this member's part of TotalConns, the budget of all members together.
 	// Both are zero without total_conns.
 	Share, TotalConns int
@@ -101,6 +105,8 @@ type ServerStats struct {
 	// Background is the calls with [WithBackground] and the ForEach callbacks that run now.
 	// BackgroundWaiting is those that wait, for a connection or for their turn.
 	Background, BackgroundWaiting int
+	// PausedWaiting is those of Waiting whom [Shard.Pause] holds. LongestWait leaves them out.
+	PausedWaiting int
 
 	Acquires     uint64
 	Waits        uint64 // acquires that found no idle connection, or that a limit held back
@@ -153,7 +159,7 @@ func (p *Pool) Stats() Stats {
 	for _, h := range p.routes.Table().Hosts {
 		servers = append(servers, h.Members()...)
 	}
-	stats := statsOf(servers)
+	stats := statsOf(servers, p.routes.PausedCalls()...)
 	stats.Paused = p.routes.Paused()
 	if report, ok := membership.Of(p); ok {
 		stats.addMember(report)
@@ -170,13 +176,24 @@ func (s *Stats) addMember(report membership.Report) {
 	}
 }
 
-func statsOf(servers []*fleet.Member) (stats Stats) {
+func statsOf(servers []*fleet.Member, paused ...route.Place) (stats Stats) {
+	pausedSchemas := map[*server.Server][]string{} // one entry for each call
+	for _, at := range paused {
+		pausedSchemas[at.Host.Primary()] = append(pausedSchemas[at.Host.Primary()], at.Schema.Name)
+	}
 	for _, s := range servers {
-		stats.Servers = append(stats.Servers, serverStats(s))
-		id, loads := idOf(s.Server), s.Schemas()
+		figures, loads := serverStats(s), s.Schemas()
+		for _, schema := range pausedSchemas[s.Server] {
+			load := loads[schema]
+			load.Waiting++
+			loads[schema] = load
+			figures.Waiting++
+			figures.PausedWaiting++
+		}
+		stats.Servers = append(stats.Servers, figures)
 		delete(loads, "")
 		for _, schema := range slices.Sorted(maps.Keys(loads)) {
-			stats.Schemas = append(stats.Schemas, SchemaStats{id, schema, loads[schema].Borrowed, loads[schema].Waiting})
+			stats.Schemas = append(stats.Schemas, SchemaStats{figures.ServerID, schema, loads[schema].Borrowed, loads[schema].Waiting})
 		}
 	}
 	return stats
@@ -186,7 +203,7 @@ func serverStats(s *fleet.Member) ServerStats {
 	n, plan := s.Stats(), s.Plan()
 	stats := ServerStats{
 		ServerID: idOf(s.Server), ReplicaLag: n.Lag, CheckedAt: n.AnsweredAt,
-		MaxConns: plan.MaxConns, MinConns: plan.MinConns, MaxIdle: min(plan.MaxIdle, plan.MaxConns),
+		MaxConns: n.Cap, MinConns: plan.MinConns, MaxIdle: min(plan.MaxIdle, n.Cap), AutoMaxConns: plan.AutoMaxConns,
 		Open: n.Open, Idle: n.Open - n.Borrowed, Borrowed: n.Borrowed,
 		Dialing: n.Dialing, Closing: n.Closing, Waiting: n.Waiting, Prepared: n.Prepared,
 		LongestWait: n.LongestWait, Background: n.Background, BackgroundWaiting: n.BackgroundWaiting, Shed: n.Shed,
@@ -196,8 +213,9 @@ func serverStats(s *fleet.Member) ServerStats {
 		Kills: n.Kills, Replaced: n.Retired[pool.Changed], Cleanups: Cleanups{n.Undos, n.Resets, n.Retired[pool.Changed]},
 		Retired: make(map[string]uint64, len(n.Retired)), WaitTime: n.Waits.Sum,
 	}
-	if n.Problem != nil {
-		stats.Problem, stats.ProblemKind, stats.ProblemAt = n.Problem.Error(), problemKind(n.Health), n.Since
+	health := withCheck(n.Health, s.FailedCheck())
+	if health.Problem != nil {
+		stats.Problem, stats.ProblemKind, stats.ProblemAt = health.Problem.Error(), problemKind(health), health.Since
 	}
 	for reason, count := range n.Retired {
 		stats.Retired[pool.Reason(reason).String()] = count
@@ -218,6 +236,7 @@ type Holder struct {
 	// Held can be short by up to a quarter of a second, since borrowing reads no clock.
 	Held time.Duration
 	// SQL is the last statement, with its literals masked. It is empty before the first.
+	// Past 16 KB, it loses its lists of values and then its middle. Only its first 64 KB are read.
 	SQL     string
 	Running bool
 	// Stack is where the connection was borrowed. It is recorded only with leak_threshold.
@@ -231,7 +250,7 @@ func holdersOf(f *fleet.Fleet) (holders []Holder) {
 	for _, h := range f.Holders() {
 		holders = append(holders, Holder{
 			ServerID: idOf(h.Server), ConnectionID: h.ID, Schema: h.Schema,
-			Held: h.Age, SQL: h.MaskedSQL(), Running: h.Running, Stack: h.Stack(),
+			Held: h.Age, SQL: sqlscan.MaskLong(h.SQL, h.Mode), Running: h.Running, Stack: h.Stack(),
 		})
 	}
 	slices.SortStableFunc(holders, func(a, b Holder) int { return cmp.Compare(b.Held, a.Held) })
