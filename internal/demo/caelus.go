@@ -26,6 +26,10 @@ func (f *fleet) config() caelus.Config {
 			Schemas: schemaRange(f.firstShard(i), f.firstShard(i+1)),
 		})
 	}
+	for i, replica := range f.replicas {
+		cfg.Hosts[i].Replicas = []string{replica.Addr}
+		cfg.FollowPrimary, cfg.MaxReplicaLag = caelus.On, maxReplicaLag
+	}
 	return cfg
 }
 

@@ -4,6 +4,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -16,6 +17,9 @@ import (
 func Compare(ctx context.Context, opts Options, out, progress io.Writer) error {
 	if err := opts.Validate(); err != nil {
 		return err
+	}
+	if opts.Replicas {
+		return errors.New("--replicas is for the status page: add --serve")
 	}
 	defer testdb.StopAll()
 	writePlan(out, opts)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -20,6 +21,7 @@ const user = "demo"
 type fleet struct {
 	Options
 	hosts    []*testdb.Server
+	replicas []*testdb.Server // one for each host, with Options.Replicas
 	password string
 	dialer   *testdb.Dialer
 }
@@ -38,6 +40,9 @@ func (f *fleet) driverConfig() *mysql.Config {
 
 func startFleet(ctx context.Context, opts Options, progress io.Writer) (*fleet, error) {
 	f := &fleet{Options: opts, hosts: make([]*testdb.Server, opts.Hosts), password: rand.Text(), dialer: testdb.NewDialer()}
+	if opts.Replicas {
+		f.replicas = make([]*testdb.Server, opts.Hosts)
+	}
 	bar := newBar(progress, "starting hosts", opts.Hosts)
 	defer func() { _ = bar.Finish() }()
 	group, ctx := errgroup.WithContext(ctx)
@@ -59,7 +64,7 @@ func startFleet(ctx context.Context, opts Options, progress io.Writer) (*fleet, 
 }
 
 func (f *fleet) startHost(ctx context.Context, i int) error {
-	host, err := testdb.Start(ctx, testdb.Options{ProtectRoot: true, Flags: f.serverFlags()})
+	host, err := testdb.Start(ctx, testdb.Options{ProtectRoot: true, Binlog: f.Replicas, Flags: f.serverFlags()})
 	if err != nil {
 		return err
 	}
@@ -71,7 +76,10 @@ func (f *fleet) startHost(ctx context.Context, i int) error {
 		writeSchema(&script, schemaName(shard), f.rows())
 	}
 	_, err = host.Admin.ExecContext(ctx, script.String())
-	return err
+	if err != nil || !f.Replicas {
+		return err
+	}
+	return f.startReplica(ctx, i)
 }
 
 // serverFlags fit a server for many tenants: its caches hold them all, and their
@@ -101,7 +109,7 @@ func writeSchema(script io.Writer, schema string, rows int) {
 
 func (f *fleet) stop() {
 	f.dialer.Close()
-	for _, host := range f.hosts {
+	for _, host := range slices.Concat(f.hosts, f.replicas) {
 		if host != nil {
 			host.Stop()
 		}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/caelus/caelus"
 )
 
 const (
@@ -83,6 +85,9 @@ func (l *load) operate(ctx context.Context, random *rand.Rand, shard int) error 
 	id := random.IntN(l.fleet.rows())
 	if random.IntN(100) < transactionPercent {
 		return l.addItem(ctx, shard, id, 0)
+	}
+	if l.fleet.Replicas && random.IntN(2) == 0 {
+		ctx = caelus.WithReplica(ctx)
 	}
 	ctx, db := l.side.route(ctx, shard)
 	_, err := l.scanItems(shard, db.QueryRowContext(ctx, "SELECT items, home FROM orders WHERE id = ?", id))

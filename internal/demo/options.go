@@ -25,6 +25,7 @@ type Options struct {
 	Workers     int           `default:"16" help:"Concurrent callers for each host; every caller uses all the hosts."`
 	MaxConns    int           `default:"8" help:"Connections for each stock pool, and for each host under Caelus."`
 	Duration    time.Duration `default:"10s" help:"How long to measure each side."`
+	Replicas    bool          `help:"With --serve, give each host a replica that takes half of the reads, and is promoted if you kill its primary."`
 	Interpolate bool          `help:"Have the driver escape arguments on both sides, in place of preparing statements."`
 }
 

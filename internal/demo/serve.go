@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelushttp"
 	"github.com/caelus/caelus/internal/testdb"
 )
@@ -38,9 +39,10 @@ func Serve(ctx context.Context, opts Options, port uint16, out, progress io.Writ
 	}
 	defer listener.Close()
 	defer testdb.StopAll()
-	f, err := startFleet(ctx, opts, progress)
+	service, err := StartService(ctx, opts, progress)
 	if err == nil {
-		err = f.serve(ctx, listener, out)
+		defer service.Stop()
+		err = service.Serve(ctx, listener, out)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -48,22 +50,54 @@ func Serve(ctx context.Context, opts Options, port uint16, out, progress io.Writ
 	return err
 }
 
-func (f *fleet) serve(ctx context.Context, listener net.Listener, out io.Writer) error {
-	s, err := openCaelus(ctx, f)
-	if err != nil {
-		return err
-	}
-	defer s.close()
+// A Service is the pool behind [Serve], on its throwaway servers.
+type Service struct {
+	Pool                *caelus.Pool
+	Primaries, Replicas []*testdb.Server // as they were at the start
 
-	page := &http.Server{Handler: caelushttp.Handler(s.pool), ReadHeaderTimeout: 10 * time.Second}
+	fleet *fleet
+	side  caelusSide
+}
+
+// StartService starts the servers and opens the pool.
+func StartService(ctx context.Context, opts Options, progress io.Writer) (*Service, error) {
+	f, err := startFleet(ctx, opts, progress)
+	if err != nil {
+		return nil, err
+	}
+	side, err := openCaelus(ctx, f)
+	if err != nil {
+		f.stop()
+		return nil, err
+	}
+	return &Service{Pool: side.pool, Primaries: f.hosts, Replicas: f.replicas, fleet: f, side: side}, nil
+}
+
+// Stop closes the pool and stops the servers.
+func (s *Service) Stop() {
+	s.side.close()
+	s.fleet.stop()
+}
+
+// Serve runs the load and serves the status page until ctx ends.
+func (s *Service) Serve(ctx context.Context, listener net.Listener, out io.Writer) error {
+	f := s.fleet
+	page := &http.Server{Handler: caelushttp.Handler(s.Pool), ReadHeaderTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, func() { _ = page.Close() })
 	group.Go(func() error { return page.Serve(listener) })
-	l := newLoad(f, s)
+	l := newLoad(f, s.side)
 	for range f.callers() {
 		group.Go(func() error { return l.callUnevenly(ctx) })
 	}
-	fmt.Fprintf(out, "Fleet   %s\nLoad    %d callers, with one hot schema and some slow transactions\n\n", f.describeFleet(), f.callers())
+	for i := range f.replicas {
+		group.Go(func() error { return f.promoteWhenKilled(ctx, i) })
+	}
+	fmt.Fprintf(out, "Fleet   %s\n", f.describeFleet())
+	if f.Replicas {
+		fmt.Fprintf(out, "        each host has a replica, which is promoted %v after its primary is killed\n", failoverDelay)
+	}
+	fmt.Fprintf(out, "Load    %d callers, with one hot schema and some slow transactions\n\n", f.callers())
 	fmt.Fprintf(out, "The status page is at http://%s/ until you press Ctrl-C.\n", listener.Addr())
 	return group.Wait()
 }

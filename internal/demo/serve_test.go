@@ -49,9 +49,9 @@ func TestServeShowsTheLoadUntilInterrupted(t *testing.T) {
 }
 
 func TestServeGoesOnAndMarksAHostThatIsKilled(t *testing.T) {
-	f, err := startFleet(t.Context(), small, io.Discard)
+	service, err := StartService(t.Context(), small, io.Discard)
 	must(t, err)
-	defer f.stop()
+	defer service.Stop()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -59,7 +59,7 @@ func TestServeGoesOnAndMarksAHostThatIsKilled(t *testing.T) {
 	defer serving.Wait()
 	defer interrupt()
 	serving.Go(func() {
-		if err := f.serve(ctx, listener, io.Discard); ctx.Err() == nil {
+		if err := service.Serve(ctx, listener, io.Discard); ctx.Err() == nil {
 			t.Errorf("it ended by itself: %v", err)
 		}
 	})
@@ -77,12 +77,18 @@ func TestServeGoesOnAndMarksAHostThatIsKilled(t *testing.T) {
 	}
 
 	dbtest.Eventually(t, "the second host is in use", func() bool { return servers()[1].Statements > 0 })
-	f.hosts[1].Crash()
+	service.Primaries[1].Crash()
 	dbtest.Eventually(t, "the page marks it", func() bool { return servers()[1].Problem != "" })
 	before := servers()[0].Statements
 	dbtest.Eventually(t, "the first goes on", func() bool { s := servers()[0]; return s.Statements > before+20 && s.Problem == "" })
-	must(t, f.hosts[1].Restart(ctx))
+	must(t, service.Primaries[1].Restart(ctx))
 	dbtest.Eventually(t, "the mark goes", func() bool { return servers()[1].Problem == "" })
+}
+
+func TestReplicasAreOnlyForTheStatusPage(t *testing.T) {
+	opts := small
+	opts.Replicas = true
+	wantError(t, Compare(t.Context(), opts, io.Discard, io.Discard), "add --serve")
 }
 
 func TestServeReportsATakenPort(t *testing.T) {
