@@ -1,5 +1,5 @@
 // Package caelushttp serves a live, read-only status page for a pool: what is wrong
-// and since when, each server's connections, the schemas that wait or are busiest,
+// and since when, each server's connections, the busiest and the most delayed schemas,
 // and who holds each connection.
 //
 // The page has no login of its own, and shows addresses, schema names and the
@@ -17,10 +17,12 @@ import (
 // answers GET and HEAD at any path, with JSON if the query has format=json.
 //
 // It costs the pool nothing until it is asked. From then until a minute after the
-// last request, it counts statements by schema.
+// last request, it counts statements by schema. Each request also runs [caelus.Pool.CheckServers].
 func Handler(source caelus.Observable) http.Handler {
 	return &handler{source: source, schemas: schemaWatch{source: source}}
 }
+
+type checker interface{ CheckServers() }
 
 type handler struct {
 	source  caelus.Observable
@@ -50,6 +52,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if r.Method == http.MethodGet {
+		if source, ok := h.source.(checker); ok {
+			source.CheckServers()
+		}
 		// It fails only when the client has left.
 		_ = write(newStatus(h.source.Stats(), h.schemas.counts(), h.source.Holders()))
 	}

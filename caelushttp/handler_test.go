@@ -26,18 +26,30 @@ type status struct {
 		Host, Addr, Problem     string
 		Borrowed, Idle, Waiting int
 		Statements              int
+		Kind                    string    `json:"problem_kind"`
+		ProblemAt               time.Time `json:"problem_at"`
+		CheckedAt               time.Time `json:"checked_at"`
+		MaxConns                int       `json:"max_conns"`
+		MaxIdle                 int       `json:"max_idle"`
+		Auto                    bool      `json:"max_conns_auto"`
+		PausedWaiting           int       `json:"paused_waiting"`
 	}
-	Schemas []struct {
-		Schema string
-		Rate   float64 `json:"statements_per_second"`
-		Errors float64 `json:"errors_per_second"`
-	}
+	Schemas []schema
+	Delayed []schema `json:"delayed_schemas"`
 	Holders []struct {
 		Schema, SQL, Stack string
 		Running            bool
 		ID                 int     `json:"connection_id"`
 		Held               float64 `json:"held_seconds"`
 	}
+}
+
+type schema struct {
+	Schema  string
+	Waiting int
+	Paused  bool
+	Rate    float64 `json:"statements_per_second"`
+	Errors  float64 `json:"errors_per_second"`
 }
 
 func ask(h http.Handler, method, target string) *httptest.ResponseRecorder {
@@ -95,6 +107,22 @@ func TestItShowsWhoHoldsWhatSinceWhenAndRunningWhat(t *testing.T) {
 			t.Errorf("at rest the status is %+v", s)
 		}
 	})
+}
+
+func TestAnAutomaticCapIsShownAsItIsNow(t *testing.T) {
+	const base, callers = 16, 20
+	r := dbtest.New(t, 1)
+	pool, db := harness.Pool(t, harness.Config(r, 0))
+	h := caelushttp.Handler(pool)
+	if s := poll(t, h).Servers[0]; s.MaxConns != base || s.MaxIdle != base || !s.Auto {
+		t.Errorf("at first the server is %+v", s)
+	}
+	for range callers {
+		defer harness.Must(db.BeginTx(caelus.WithShard(t.Context(), 0), nil))(t).Rollback()
+	}
+	if s := poll(t, h).Servers[0]; s.Borrowed != callers || s.MaxConns < callers || !s.Auto {
+		t.Errorf("under load the server is %+v", s)
+	}
 }
 
 func wantNoSecret(t *testing.T, h http.Handler, secrets ...string) {
@@ -193,7 +221,7 @@ func TestItAnswersOnlyReads(t *testing.T) {
 		contentType, body string
 	}{
 		{"GET", "/debug/caelus", 200, "text/html", "<!doctype html>"},
-		{"GET", "/a/b/?format=json", 200, "application/json", `"servers":[],"schemas":[],"holders":[]`},
+		{"GET", "/a/b/?format=json", 200, "application/json", `"servers":[],"schemas":[],"delayed_schemas":[],"member":null,"holders":[]`},
 		{"HEAD", "/", 200, "text/html", ""},
 		{"GET", "/?format=xml", 400, "text/plain", "html or json"},
 		{"POST", "/", 405, "text/plain", "read-only"},
@@ -213,9 +241,9 @@ func TestItAnswersOnlyReads(t *testing.T) {
 }
 
 func TestTheDocsNameEveryKeyOfTheJSON(t *testing.T) {
-	r, h := dbtest.New(t, 1), caelushttp.Handler(caelus.DropIns())
-	poll(t, h)
-	defer harness.Must(harness.DropIns(t, r)[0].Begin())(t).Rollback()
+	scene := harness.Incident()
+	scene.Hold(caelus.Holder{})
+	h := caelushttp.Handler(scene)
 	if s := poll(t, h); len(s.Servers) == 0 || len(s.Schemas) == 0 || len(s.Holders) == 0 {
 		t.Fatalf("a list is empty in %+v", s)
 	}

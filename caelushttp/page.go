@@ -16,7 +16,7 @@ var (
 	page  = template.Must(template.ParseFS(files, "page/page.html"))
 	style = join("page.css")
 	// The scripts become one module. Each uses only those before it.
-	script = join("format.js", "dom.js", "rates.js", "charts.js", "hosts.js", "troubles.js", "schemas.js", "holders.js", "poll.js")
+	script = join("format.js", "dom.js", "rates.js", "charts.js", "hosts.js", "troubles.js", "schemas.js", "statement.js", "holders.js", "header.js", "poll.js")
 
 	// contentPolicy allows the page's own style and script, and no way to turn a string into markup.
 	contentPolicy = "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +

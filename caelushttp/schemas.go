@@ -30,9 +30,9 @@ type schema struct {
 	MeanWaitSeconds float64 `json:"mean_wait_seconds"`
 }
 
-// rankSchemas joins what the pool knows of calls in progress with the counts of
+// allSchemas joins what the pool knows of calls in progress with the counts of
 // calls that have ended. A schema that is stuck has only the former.
-func rankSchemas(stats caelus.Stats, counts *schemacount.Counter) (listed []schema, withWaiters int) {
+func allSchemas(stats caelus.Stats, counts *schemacount.Counter) []schema {
 	all := each(counts.Busiest(math.MaxInt), newSchema)
 	places := make(map[schemacount.Key]int, len(all))
 	for i, s := range all {
@@ -44,18 +44,32 @@ func rankSchemas(stats caelus.Stats, counts *schemacount.Counter) (listed []sche
 			i, all = len(all), append(all, schema{Host: now.Host, Schema: now.Schema})
 		}
 		all[i].Borrowed, all[i].Waiting = now.Borrowed, now.Waiting
-		if now.Waiting > 0 {
-			withWaiters++
+	}
+	for i := range all {
+		_, all[i].Paused = slices.BinarySearch(stats.Paused, all[i].Schema)
+	}
+	return all
+}
+
+// rankSchemas ranks twice, so that an outage cannot push the busiest schema out of
+// sight, nor a crowd of busy ones a schema that is stuck.
+func rankSchemas(all []schema) (busiest, delayed []schema) {
+	delayed = slices.DeleteFunc(slices.Clone(all), func(s schema) bool { return s.stranded() == 0 && s.MeanWaitSeconds == 0 })
+	slices.SortStableFunc(delayed, func(a, b schema) int {
+		return cmp.Or(cmp.Compare(b.stranded(), a.stranded()), cmp.Compare(b.MeanWaitSeconds, a.MeanWaitSeconds))
+	})
+	delayed = delayed[:min(len(delayed), listedSchemas)]
+
+	slices.SortStableFunc(all, func(a, b schema) int {
+		return cmp.Or(cmp.Compare(b.Statements, a.Statements), cmp.Compare(b.Borrowed, a.Borrowed))
+	})
+	busiest = []schema{}
+	for rank, s := range all {
+		if rank < listedSchemas || slices.Contains(delayed, s) {
+			busiest = append(busiest, s)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b schema) int {
-		return cmp.Or(cmp.Compare(b.stranded(), a.stranded()), cmp.Compare(b.Statements, a.Statements), cmp.Compare(b.Borrowed, a.Borrowed))
-	})
-	listed = all[:min(len(all), listedSchemas)]
-	for i := range listed {
-		listed[i].Paused = slices.Contains(stats.Paused, listed[i].Schema)
-	}
-	return listed, withWaiters
+	return busiest, delayed
 }
 
 // stranded is how many callers have no connection: those who wait, and those

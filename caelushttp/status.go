@@ -12,12 +12,24 @@ import (
 type status struct {
 	Time    time.Time `json:"time"`
 	Servers []server  `json:"servers"`
-	Schemas []schema  `json:"schemas"`
+	Schemas []schema  `json:"schemas"` // the busiest first; it has all of Delayed too
+	Delayed []schema  `json:"delayed_schemas"`
+	Member  *member   `json:"member"`
 	Holders []holder  `json:"holders"`
 	Paused  []string  `json:"paused"`
-	// SchemasWaiting also counts those that are past the end of Schemas.
+	// SchemasWaiting also counts those that are past the end of Delayed.
 	SchemasWaiting int    `json:"schemas_waiting"`
 	Errors         uint64 `json:"errors"` // since the counting by schema began
+}
+
+type member struct {
+	Name            string     `json:"name"`
+	Version         int64      `json:"version"`
+	RejectedVersion int64      `json:"rejected_version"`
+	RejectedReason  string     `json:"rejected_reason"`
+	Linked          bool       `json:"linked"`
+	LinkChangedAt   *time.Time `json:"link_changed_at"`
+	LinkProblem     string     `json:"link_problem"`
 }
 
 type place struct {
@@ -34,6 +46,10 @@ type server struct {
 	CheckedAt   *time.Time         `json:"checked_at"`
 	LagSeconds  float64            `json:"replica_lag_seconds"`
 
+	AutoMaxConns bool `json:"max_conns_auto"`
+	Share        int  `json:"share"`
+	TotalConns   int  `json:"total_conns"`
+
 	MaxConns int `json:"max_conns"`
 	MinConns int `json:"min_conns"`
 	MaxIdle  int `json:"max_idle"`
@@ -48,6 +64,7 @@ type server struct {
 	LongestWaitSeconds float64 `json:"longest_wait_seconds"`
 	Background         int     `json:"background"`
 	BackgroundWaiting  int     `json:"background_waiting"`
+	PausedWaiting      int     `json:"paused_waiting"`
 
 	Acquires       uint64            `json:"acquires"`
 	Waits          uint64            `json:"waits"`
@@ -80,10 +97,26 @@ type holder struct {
 func newStatus(stats caelus.Stats, counts *schemacount.Counter, holders []caelus.Holder) status {
 	s := status{
 		Time: time.Now().UTC(), Servers: each(stats.Servers, newServer), Holders: each(holders, newHolder),
-		Paused: append([]string{}, stats.Paused...), Errors: counts.Failures(),
+		Paused: append([]string{}, stats.Paused...), Errors: counts.Failures(), Member: newMember(stats.Member),
 	}
-	s.Schemas, s.SchemasWaiting = rankSchemas(stats, counts)
+	all := allSchemas(stats, counts)
+	s.Schemas, s.Delayed = rankSchemas(all)
+	for _, schema := range all {
+		if schema.Waiting > 0 {
+			s.SchemasWaiting++
+		}
+	}
 	return s
+}
+
+func newMember(m *caelus.MemberStats) *member {
+	if m == nil {
+		return nil
+	}
+	return &member{
+		Name: m.Name, Version: m.Version, RejectedVersion: m.RejectedVersion, RejectedReason: m.RejectedReason,
+		Linked: m.Linked, LinkChangedAt: moment(m.LinkChangedAt), LinkProblem: m.LinkProblem,
+	}
 }
 
 // each never returns nil, which JSON would show as null.
@@ -100,8 +133,9 @@ func newServer(s caelus.ServerStats) server {
 		place: place(s.ServerID), LagSeconds: s.ReplicaLag.Seconds(), CheckedAt: moment(s.CheckedAt),
 		Problem: s.Problem, ProblemKind: s.ProblemKind, ProblemAt: moment(s.ProblemAt),
 		MaxConns: s.MaxConns, MinConns: s.MinConns, MaxIdle: s.MaxIdle,
+		AutoMaxConns: s.AutoMaxConns, Share: s.Share, TotalConns: s.TotalConns,
 		Open: s.Open, Idle: s.Idle, Borrowed: s.Borrowed, Dialing: s.Dialing, Closing: s.Closing,
-		Waiting: s.Waiting, Prepared: s.Prepared,
+		Waiting: s.Waiting, PausedWaiting: s.PausedWaiting, Prepared: s.Prepared,
 		LongestWaitSeconds: s.LongestWait.Seconds(), Background: s.Background, BackgroundWaiting: s.BackgroundWaiting,
 		Acquires: s.Acquires, Waits: s.Waits, WaitSeconds: s.WaitTime.Seconds(), Timeouts: s.Timeouts, Shed: s.Shed,
 		Dials: s.Dials, DialFailures: s.DialFailures,

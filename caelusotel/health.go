@@ -27,6 +27,9 @@ type healthMetrics struct {
 	up, shed, background, cleanups       metric.Int64Observable
 	schemaPaused, schemaPending          metric.Int64Observable
 	problemSince, answeredAt, oldestWait metric.Float64Observable
+
+	budget, share, version, rejectedVersion, linkUp metric.Int64Observable
+	linkChangedAt                                   metric.Float64Observable
 }
 
 func newHealthMetrics(meter metric.Meter, o options) (*healthMetrics, error) {
@@ -42,6 +45,9 @@ func newHealthMetrics(meter metric.Meter, o options) (*healthMetrics, error) {
 	total := func(name, unit, about string) metric.Int64Observable {
 		return whole(meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(about)))
 	}
+	gauge := func(name, unit, about string) metric.Int64Observable {
+		return whole(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(about)))
+	}
 	seconds := func(name, about string) metric.Float64Observable {
 		instrument, err := meter.Float64ObservableGauge(name, metric.WithUnit("s"), metric.WithDescription(about))
 		h.all, errs = append(h.all, instrument), append(errs, err)
@@ -56,6 +62,12 @@ func newHealthMetrics(meter metric.Meter, o options) (*healthMetrics, error) {
 	h.cleanups = total("caelus.cleanups", "{cleanup}", "Clean-ups of sessions that a borrower changed.")
 	h.schemaPaused = level("caelus.schema.paused", "{schema}", "1 for each schema that is paused.")
 	h.schemaPending = level("caelus.schema.pending_requests", "{request}", "Callers that are waiting for a connection, by schema.")
+	h.budget = gauge("caelus.budget.total", "{connection}", "The setting total_conns, which bounds all members together.")
+	h.share = level("caelus.budget.share", "{connection}", "This member's share of total_conns.")
+	h.version = gauge("caelus.member.config.version", "{version}", "The version of the configuration in use.")
+	h.rejectedVersion = gauge("caelus.member.config.rejected_version", "{version}", "A newer version that could not be applied, or else 0.")
+	h.linkUp = level("caelus.member.link.up", "{link}", "1 while etcd answers.")
+	h.linkChangedAt = seconds("caelus.member.link.change_time", "When the link to etcd last came up or went down, in Unix time.")
 	return h, errors.Join(errs...)
 }
 
@@ -70,6 +82,9 @@ func (h *healthMetrics) observe(o metric.Observer, stats caelus.Stats) {
 	for _, schema := range stats.Paused {
 		o.ObserveInt64(h.schemaPaused, 1, metric.WithAttributes(append(namespace(schema), source...)...))
 	}
+	if stats.Member != nil {
+		h.observeMember(o, *stats.Member, metric.WithAttributes(source...))
+	}
 	if !h.schemaInMetrics {
 		return
 	}
@@ -79,14 +94,23 @@ func (h *healthMetrics) observe(o metric.Observer, stats caelus.Stats) {
 	}
 }
 
+func (h *healthMetrics) observeMember(o metric.Observer, m caelus.MemberStats, source metric.ObserveOption) {
+	o.ObserveInt64(h.version, m.Version, source)
+	o.ObserveInt64(h.rejectedVersion, m.RejectedVersion, source)
+	o.ObserveInt64(h.linkUp, oneIf(m.Linked), source)
+	if !m.LinkChangedAt.IsZero() {
+		o.ObserveFloat64(h.linkChangedAt, unixSeconds(m.LinkChangedAt), source)
+	}
+}
+
 func (h *healthMetrics) observeServer(o metric.Observer, s caelus.ServerStats) {
 	name := poolName(h.name, s.ServerID)
 	pool := metric.WithAttributes(name)
-	var up int64
-	if s.Up() {
-		up = 1
+	o.ObserveInt64(h.up, oneIf(s.Up()), pool)
+	if s.TotalConns > 0 {
+		o.ObserveInt64(h.budget, int64(s.TotalConns), pool)
+		o.ObserveInt64(h.share, int64(s.Share), pool)
 	}
-	o.ObserveInt64(h.up, up, pool)
 	if s.Problem != "" {
 		o.ObserveFloat64(h.problemSince, unixSeconds(s.ProblemAt), metric.WithAttributes(name, problemKind.String(string(s.ProblemKind))))
 	}
@@ -100,6 +124,13 @@ func (h *healthMetrics) observeServer(o metric.Observer, s caelus.ServerStats) {
 	for kind, count := range s.Cleanups.ByKind() {
 		o.ObserveInt64(h.cleanups, int64(count), metric.WithAttributes(name, cleanupKind.String(kind)))
 	}
+}
+
+func oneIf(holds bool) int64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func unixSeconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

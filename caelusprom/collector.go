@@ -62,6 +62,7 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	descs := []*prometheus.Desc{
 		connections, retired, switches, replicaLag, waitDuration, background, cleanups, longestWait, problemStart, lastAnswer, schemaPaused,
 	}
+	descs = append(descs, memberDescs...)
 	if c.schemas != nil {
 		descs = append(descs, schemaWaiters, schemaBorrowed)
 		for _, m := range schemaMetrics {
@@ -81,6 +82,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, schema := range stats.Paused {
 		out <- prometheus.MustNewConstMetric(schemaPaused, prometheus.GaugeValue, 1, schema)
+	}
+	if stats.Member != nil {
+		collectMember(out, *stats.Member)
 	}
 	if c.schemas != nil {
 		c.collectSchemas(out, stats)
@@ -131,6 +135,10 @@ func collectServer(out chan<- prometheus.Metric, s caelus.ServerStats) {
 	}
 	if !s.CheckedAt.IsZero() {
 		send(lastAnswer, prometheus.GaugeValue, unixSeconds(s.CheckedAt))
+	}
+	if s.TotalConns > 0 {
+		send(share, prometheus.GaugeValue, float64(s.Share))
+		send(totalConns, prometheus.GaugeValue, float64(s.TotalConns))
 	}
 	if s.Replica {
 		send(replicaLag, prometheus.GaugeValue, s.ReplicaLag.Seconds())

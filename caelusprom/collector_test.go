@@ -12,6 +12,7 @@ import (
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelusprom"
+	"github.com/caelus/caelus/internal/membership"
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	"github.com/caelus/caelus/test/harness"
@@ -150,11 +151,29 @@ func TestEachFigureOfAnIncidentHasItsSeries(t *testing.T) {
 		"caelus_shed_total": 12, "caelus_longest_wait_seconds": 2,
 		"caelus_background_calls state=running": 4, "caelus_background_calls state=waiting": 1,
 		"caelus_cleanups_total kind=undo": 7, "caelus_cleanups_total kind=reset": 8, "caelus_cleanups_total kind=retire": 9,
-		"caelus_schema_paused schema=moving": 1,
+		"caelus_schema_paused schema=moving":     1,
+		"caelus_budget_connections role=primary": 50, "caelus_budget_share_connections role=primary": 11,
+		"caelus_member_config_version": 41, "caelus_member_rejected_config_version": 42,
+		"caelus_member_link_up": 0, "caelus_member_link_change_time_seconds": 3000,
 		"caelus_schema_waiters schema=stuck": 5, "caelus_schema_borrowed_connections schema=stuck": 7,
 	})
-	for _, name := range []string{"caelus_schema_waiters", "caelus_server_problem_start_time_seconds", "caelus_server_last_answer_time_seconds"} {
+	for _, name := range []string{"caelus_schema_waiters", "caelus_budget_connections", "caelus_server_problem_start_time_seconds", "caelus_server_last_answer_time_seconds"} {
 		got.wantSeries(t, name, 1)
+	}
+}
+
+func TestOnlyAMembersPoolHasTheSeriesOfAMember(t *testing.T) {
+	r := dbtest.New(t, 1)
+	pool, _ := harness.Pool(t, harness.Config(r, 2))
+	registry := register(t, pool)
+	detach := membership.Attach(pool, func() membership.Report {
+		return membership.Report{State: membership.State{Version: 3, Linked: true}, Shares: map[string]membership.Share{r.Relay.Addr: {Conns: 2, Total: 9}}}
+	})
+	want := samples{"caelus_member_config_version": 3, "caelus_member_link_up": 1, "caelus_budget_share_connections": 2, "caelus_budget_connections": 9}
+	scrape(t, registry).want(t, want)
+	detach()
+	for name := range want {
+		scrape(t, registry).wantSeries(t, name, 0)
 	}
 }
 

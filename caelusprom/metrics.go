@@ -40,7 +40,7 @@ var (
 
 var serverMetrics = []metric[stats]{
 	gauge("server_up", "1 while the server takes calls, and otherwise 0.", up),
-	gauge("max_connections", "The setting max_conns.", func(s stats) int { return s.MaxConns }),
+	gauge("max_connections", "The cap that holds now: max_conns, or what auto or the budget allows.", func(s stats) int { return s.MaxConns }),
 	gauge("min_connections", "The setting min_conns.", func(s stats) int { return s.MinConns }),
 	gauge("max_idle_connections", "The setting max_idle.", func(s stats) int { return s.MaxIdle }),
 	gauge("waiters", "Callers that are waiting for a connection.", func(s stats) int { return s.Waiting }),

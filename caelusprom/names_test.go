@@ -20,6 +20,8 @@ import (
 const published = `caelus_acquire_timeouts_total counter addr host role
 caelus_acquires_total counter addr host role
 caelus_background_calls gauge addr host role state
+caelus_budget_connections gauge addr host role
+caelus_budget_share_connections gauge addr host role
 caelus_cleanups_total counter addr host kind role
 caelus_connections gauge addr host role state
 caelus_connections_retired_total counter addr host reason role
@@ -29,6 +31,10 @@ caelus_kills_total counter addr host role
 caelus_longest_wait_seconds gauge addr host role
 caelus_max_connections gauge addr host role
 caelus_max_idle_connections gauge addr host role
+caelus_member_config_version gauge
+caelus_member_link_change_time_seconds gauge
+caelus_member_link_up gauge
+caelus_member_rejected_config_version gauge
 caelus_min_connections gauge addr host role
 caelus_prepared_statements gauge addr host role
 caelus_replica_lag_seconds gauge addr host role

@@ -66,10 +66,21 @@ function drawCharts(now) {
   const total = key => sum(now.servers, key), cleanups = kind => now.servers.reduce((n, s) => n + (s.cleanups?.[kind] ?? 0), 0);
   show("charts", ...charts.map(chart => chartCard(chart, now)));
   show("facts",
-    fact("Turned away", "Calls that got no connection, since the pool opened. A shed call was failed early, as it could not have finished in time.",
+    fact("Failed waits", "Waits for a connection that ran out of time, since the pool opened. A shed call was failed early, as it could not have finished in time.",
       { "timed out": total("timeouts") - total("shed"), shed: total("shed") }),
     fact("Background", "Work that gives way to other callers, now.", { running: total("background"), waiting: total("background_waiting") }),
     fact("Clean-ups", "How sessions that a borrower changed were cleaned, since the pool opened.",
       { undone: cleanups("undo"), reset: cleanups("reset"), retired: cleanups("retire") }),
     fact("Paused", "Schemas whose new calls are held.", { [now.paused.length === 1 ? "schema" : "schemas"]: now.paused.length }));
+}
+
+function drawMember({ member }) {
+  byId("member").hidden = !member;
+  if (!member) return;
+  const entry = (title, tone, text) => el("div", "", el("dt", "", title), el("dd", `name ${tone}`, text));
+  const rejected = member.rejected_version > 0, changed = member.link_changed_at ? ` since ${clock(member.link_changed_at)}` : "";
+  show("member",
+    entry("Member", "", member.name),
+    entry("Configuration", rejected ? "warn" : "", `version ${member.version}${rejected ? `, not ${member.rejected_version}` : ""}`),
+    entry("etcd", member.linked ? "good" : "warn", (member.linked ? "linked" : "cut off") + changed));
 }

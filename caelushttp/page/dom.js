@@ -63,7 +63,7 @@ function patch(node, wanted) {
   if (node instanceof Text) return Object.assign(node, { data: wanted.data });
   for (const key of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(key);
-    if (key === "open" || value === node.getAttribute(key)) continue; // the reader opens and closes
+    if (value === node.getAttribute(key)) continue;
     if (key === "style") node.style.cssText = value; // the content policy forbids the attribute
     else if (value === null) node.removeAttribute(key);
     else node.setAttribute(key, value);

@@ -20,23 +20,16 @@ function receive(reply) {
 function draw() {
   [shown, shownAt] = [latest, heardAt];
   verdict = drawTroubles(shown);
-  for (const part of [drawCharts, drawHosts, drawSchemas, drawHolders]) part(shown);
+  for (const part of [drawCharts, drawMember, drawHosts, drawSchemas, drawHolders]) part(shown);
 }
 
 // drawState goes by the clock, since a frozen process does not fail a request for a long time.
 function drawState() {
   const stale = failure !== "" || Date.now() - heardAt > 1000 * GAP_SECONDS;
   const from = `These figures are from ${clock(shown.time)}, ${age((Date.now() - shownAt) / 1000)} ago.`;
-  const [tone, state, notice] = stale ? ["bad", "stale", `Stale: ${failure || "the process is not answering"}. ${from}`]
-    : paused ? ["faint", "paused", `Paused. ${from}`] : ["good", "live", ""];
-  document.body.className = state;
-  byId("state").className = `dot ${tone}`;
-  show("state", state);
-  byId("notice").hidden = !notice;
-  show("notice", notice);
-  byId("verdict").className = stale ? "faint" : verdict.tone;
-  show("verdict", stale ? `Last known: ${verdict.text}` : verdict.text);
-  document.title = stale ? "Stale · Caelus" : verdict.tone === "good" ? "Caelus" : `${verdict.text} · Caelus`;
+  if (stale) drawHeader("stale", { tone: "bad", text: `Stale: ${failure || "the process is not answering"}.`, detail: `${from} Last known: ${verdict.text}` });
+  else if (paused) drawHeader("paused", { ...verdict, detail: `Paused. ${from}` });
+  else drawHeader("live", verdict);
 }
 
 // ask returns a reply, or words for why there is none.

@@ -44,7 +44,7 @@ func Incident() *Scene {
 		Servers: []caelus.ServerStats{{
 			ServerID: primary, MaxConns: 8, Open: 7, Borrowed: 5, Idle: 2, Waiting: 3, LongestWait: 2 * time.Second,
 			Timeouts: 33, Shed: 12, Background: 4, BackgroundWaiting: 1, CheckedAt: time.Unix(2000, 0),
-			Cleanups: caelus.Cleanups{Undo: 7, Reset: 8, Retire: 9},
+			Cleanups: caelus.Cleanups{Undo: 7, Reset: 8, Retire: 9}, Share: 11, TotalConns: 50,
 		}, {
 			ServerID: replica, MaxConns: 8, Open: 7, Borrowed: 6, Idle: 1, Waiting: 2,
 			Problem: "connection refused", ProblemKind: caelus.ProblemUnreachable, ProblemAt: time.Unix(1000, 0),
@@ -55,5 +55,9 @@ func Incident() *Scene {
 			{ServerID: replica, Schema: "stuck", Borrowed: 6, Waiting: 2},
 		},
 		Paused: []string{"moving"},
+		Member: &caelus.MemberStats{
+			Name: "web-7", Version: 41, RejectedVersion: 42, RejectedReason: "DB_PASSWORD is not set",
+			LinkChangedAt: time.Unix(3000, 0), LinkProblem: "etcd does not answer",
+		},
 	}}
 }

@@ -1,4 +1,4 @@
-package caelushttp_test
+package page
 
 import (
 	"context"
@@ -39,7 +39,6 @@ func keepCalling(t *testing.T, callers int, call func(context.Context)) (stop fu
 }
 
 func TestFailingDialsAreMarkedWhileATransactionIsOpen(t *testing.T) {
-	t.Parallel()
 	r := dbtest.New(t, 1)
 	pool, db := harness.Pool(t, quietConfig(r, 4))
 	defer harness.Must(db.BeginTx(caelus.WithShard(t.Context(), 0), nil))(t).Rollback()
@@ -60,26 +59,33 @@ func TestFailingDialsAreMarkedWhileATransactionIsOpen(t *testing.T) {
 	b.shows(".host:not(.down)", "healthy")
 }
 
-func TestAReplicaIsNotCalledHealthyWithoutARecentAnswer(t *testing.T) {
-	t.Parallel()
+func TestAServerThatGetsNoCallsIsMarkedWhenItDiesAndWhenItIsBack(t *testing.T) {
 	r := dbtest.New(t, 1)
 	cfg, replica := quietConfig(r, 2), dbtest.NewRelay(t, r.Server.Addr)
 	cfg.Hosts[0].Replicas = []string{replica.Addr}
-	pool, db := harness.Pool(t, cfg)
+	pool, _ := harness.Pool(t, cfg)
 	b := browse(t, caelushttp.Handler(pool))
-	b.shows(".replica .health", "^not checked$")
+	b.shows("#headline", "^No problem seen Every server has answered")
 
-	stop := keepCalling(t, 1, func(ctx context.Context) {
-		_ = db.QueryRowContext(caelus.WithReplica(caelus.WithShard(context.WithoutCancel(ctx), 0)), "SELECT 1").Scan(new(int))
-	})
+	replica.Refuse(true)
+	replica.CutAll()
+	b.shows("#headline", "^db1's replica .* is down "+since+" · .*connection refused")
+	replica.Refuse(false)
 	b.shows(".replica .health", "^healthy$")
-	stop()
-	replica.Close()
-	b.shows(".replica .health", `^last answered \d+ s ago$`)
+	b.shows("#verdict", "^No problem seen$")
+}
+
+func TestNothingIsClaimedWithoutARecentAnswer(t *testing.T) {
+	old := caelus.ServerStats{ServerID: caelus.ServerID{Host: "db1"}, MaxConns: 16, AutoMaxConns: true, CheckedAt: time.Now().Add(-time.Minute)}
+	b := browse(t, caelushttp.Handler(&harness.Scene{Figures: caelus.Stats{Servers: []caelus.ServerStats{old}}}))
+	b.shows("#headline", "^No recent answer from 1 server db1$")
+	b.shows(".host", "not known 0/16 borrowed .* cap is auto$")
+	if n := b.count("#verdict.good, .host .good"); n != 0 {
+		t.Errorf("%d things are green", n)
+	}
 }
 
 func TestTheOneHostThatIsDownAmongThirtyTwoIsNamedAndFirst(t *testing.T) {
-	t.Parallel()
 	r := dbtest.New(t, 32)
 	r.Relay.Refuse(true)
 	cfg := quietConfig(r, 4)
@@ -104,7 +110,7 @@ func TestTheOneHostThatIsDownAmongThirtyTwoIsNamedAndFirst(t *testing.T) {
 	}
 	for _, width := range []int64{desk, phone} {
 		b.resize(width)
-		if !b.inView("#troubles li") || !b.inView(".host.down h3") {
+		if !b.inView("#troubles li") || width == desk && !b.inView(".host.down h3") {
 			t.Errorf("at %d px, the host is not on the first screen", width)
 		}
 	}

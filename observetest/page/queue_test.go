@@ -1,4 +1,4 @@
-package caelushttp_test
+package page
 
 import (
 	"context"
@@ -11,8 +11,7 @@ import (
 	"github.com/caelus/caelus/test/harness"
 )
 
-func TestASchemaWithAQueueComesFirstAmongBusyOnes(t *testing.T) {
-	t.Parallel()
+func TestASchemaWithAQueueIsFoundAmongBusyOnes(t *testing.T) {
 	const stuck = 12
 	r := dbtest.New(t, stuck+1)
 	cfg := quietConfig(r, 16)
@@ -27,12 +26,11 @@ func TestASchemaWithAQueueComesFirstAmongBusyOnes(t *testing.T) {
 	})
 	b := browse(t, caelushttp.Handler(pool))
 	b.until("a full list", func() bool { return b.count("#schemas tr") == 10 })
-	b.shows("#schemas tr", "^"+r.Schemas[stuck]+" db1 10 2 0 ")
+	b.shows("#delayed tr", "^"+r.Schemas[stuck]+" db1 10 0 .* 2$")
 	b.shows("#troubles", "^Calls are queuing for db1 "+since+` 10 callers waiting, the oldest for \S+ s · 10 for `+r.Schemas[stuck])
 }
 
 func TestCallsThatGetNoConnectionShowAsErrorsWithTheirTrueWait(t *testing.T) {
-	t.Parallel()
 	r := dbtest.New(t, 2)
 	cfg := quietConfig(r, 1)
 	cfg.AcquireTimeout = 3 * time.Second
@@ -44,7 +42,7 @@ func TestCallsThatGetNoConnectionShowAsErrorsWithTheirTrueWait(t *testing.T) {
 	const meanWait, aboutThree = "#charts .card:nth-child(4) .row", `[2-9](\.\d)? s`
 	b.shows(meanWait, `^– oldest \S+ s`) // no wait has ended, so there is no mean
 	b.shows(meanWait, "^"+aboutThree)
-	b.shows("#schemas tr", "^"+r.Schemas[1]+` db1 \d+ 0 0 – `+aboutThree+` [1-9][\d.]*$`)
+	b.shows("#delayed tr", "^"+r.Schemas[1]+` db1 \d+ [1-9][\d.]* `+aboutThree+` 0$`)
 	b.shows("#charts .card:nth-child(5)", `peak [1-9]`)
-	b.shows("#facts", `Turned away [1-9]\d* timed out`)
+	b.shows("#facts", `Failed waits [1-9]\d* timed out`)
 }

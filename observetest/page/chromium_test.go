@@ -1,4 +1,4 @@
-package caelushttp_test
+package page
 
 import (
 	"context"
@@ -7,12 +7,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/caelus/caelus/test/harness"
@@ -41,7 +44,7 @@ type tab struct {
 	ctx context.Context
 }
 
-const desk, phone = 1280, 390 // widths in pixels
+const desk, phone = 1280, 320 // widths in pixels
 
 // serve mounts h at pattern, and fails the test if the browser asks for anything else.
 func serve(t *testing.T, pattern string, h http.Handler) (url string) {
@@ -125,6 +128,40 @@ func (b *tab) shows(selector, pattern string) {
 func (b *tab) inView(selector string) bool {
 	return eval[bool](b, `const e = $(%q), r = e.getBoundingClientRect();
 		e.contains(document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2))`, selector)
+}
+
+// click presses the mouse on an element, as often as a double or a triple click does.
+func (b *tab) click(selector string, times int) {
+	eval[chromedp.Void](b, `$(%q).scrollIntoView({block: "nearest"})`, selector)
+	x, y := b.middle(selector, 10)
+	b.point(x, y)
+	for n := range times {
+		b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(n+1)))
+	}
+}
+
+func (b *tab) point(x, y float64) {
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+}
+
+func (b *tab) setScheme(scheme string) {
+	feature := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+	harness.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: feature}))(b.t)
+}
+
+// clipboard pastes into a text box, as a reader would.
+func (b *tab) clipboard() string {
+	eval[chromedp.Void](b, `window.focusWas = document.activeElement; document.body.appendChild(document.createElement("textarea")).focus({preventScroll: true})`)
+	b.do(chromedp.KeyEvent("v", chromedp.KeyModifiers(chromedp.ModifierCtrl)))
+	return eval[string](b, `const box = $("textarea"); box.remove(); focusWas.focus(); box.value`)
+}
+
+// screenshot saves what is on the screen, if CAELUS_SCREENSHOTS names a folder.
+func (b *tab) screenshot(name string) {
+	if folder := os.Getenv("CAELUS_SCREENSHOTS"); folder != "" {
+		png := harness.Must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))(b.t)
+		harness.Check(b.t, os.WriteFile(filepath.Join(folder, name+".png"), png, 0o644))
+	}
 }
 
 // middle is the point at so many pixels from an element's left edge, on its first line.

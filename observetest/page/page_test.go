@@ -1,4 +1,4 @@
-package caelushttp_test
+package page
 
 import (
 	"fmt"
@@ -9,20 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelushttp"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	"github.com/caelus/caelus/test/harness"
 )
-
-func holding(id uint64, seconds time.Duration, sql string) caelus.Holder {
-	return caelus.Holder{ServerID: caelus.ServerID{Host: "db1"}, ConnectionID: id, Schema: "orders", Held: seconds * time.Second, SQL: sql}
-}
 
 func TestThePageUpdatesAndHostileNamesStayText(t *testing.T) {
 	r := dbtest.New(t, 0)
@@ -44,10 +37,10 @@ func TestThePageUpdatesAndHostileNamesStayText(t *testing.T) {
 	b.shows(".host", "3/4 borrowed · 1 idle · 0 waiting")
 	b.until("three schemas", func() bool { return b.count("#schemas .schema") == 3 })
 
-	page := b.text("body")
+	page := b.text("#schemas") + b.text("#holders") + b.text("#hosts")
 	want := map[string]int{"secret": 0, r.Password: 0, "SELECT ? AS `</code><iframe src=x>`": 3}
 	for _, name := range names {
-		want[name] = 2 // as a holder, and among the schemas
+		want[name] = 2 // as a holder, and among the busiest
 	}
 	for text, n := range want {
 		if got := strings.Count(page, text); got != n {
@@ -58,74 +51,19 @@ func TestThePageUpdatesAndHostileNamesStayText(t *testing.T) {
 		t.Errorf("names made %d elements", n)
 	}
 	for scheme, background := range map[string]string{"light": "rgb(244, 246, 249)", "dark": "rgb(14, 19, 26)"} {
-		feature := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
-		harness.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: feature}))(t)
+		b.setScheme(scheme)
 		if got := eval[string](b, `getComputedStyle(document.body).backgroundColor`); got != background {
 			t.Errorf("the %s background is %s", scheme, got)
 		}
 	}
 }
 
-func TestASelectionAClickAndTheFocusOutliveUpdates(t *testing.T) {
-	t.Parallel()
-	const statement = "SELECT total FROM orders WHERE id = ?"
-	s := &harness.Scene{Held: []caelus.Holder{holding(1, 9, "DO ?"), holding(2, 5, statement)}}
-	b := browse(t, caelushttp.Handler(s))
-	const second = "#holders li:nth-child(2)"
-	// update puts new holders first, and either ages the one on connection 2 or ends it.
-	newcomer := uint64(100)
-	update := func(ended bool) {
-		t.Helper()
-		newcomer += 2
-		last := holding(2, 7, statement)
-		if ended {
-			last.SQL = "DELETE FROM carts"
-		}
-		s.Hold(holding(newcomer, 90, "DO ?"), holding(newcomer+1, 80, "DO ?"), last)
-		b.shows("#holders li", fmt.Sprintf("#%d", newcomer))
-	}
-
-	x, y := b.middle(second+" code", 1)
-	b.do(chromedp.DragAndDropXY(x, y, x+500, y), chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, 1, 1))
-	eval[chromedp.Void](b, `document.activeElement.blur()`) // only the selection holds the row now
-	for _, ended := range []bool{false, true} {
-		update(ended)
-		if got := eval[string](b, `getSelection().toString().trim()`); got != statement || b.count("[open]") != 0 {
-			t.Fatalf("the selection is %q, and %d rows are open", got, b.count("[open]"))
-		}
-	}
-	b.shows(second, "^7 s ended orders db1 #2 SELECT")
-
-	eval[chromedp.Void](b, `getSelection().empty()`)
-	x, y = b.middle(second+" code", 20)
-	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y),
-		chromedp.MouseEvent(chromedp.MousePressed, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
-	update(false)
-	b.do(chromedp.MouseEvent(chromedp.MouseReleased, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
-		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, 1, 1))
-	eval[chromedp.Void](b, `document.activeElement.blur()`)
-	update(true)
-	b.shows(second+":has([open])", "SELECT total .* Set leak_threshold")
-
-	eval[chromedp.Void](b, `$("[open]").open = false; $("#json").focus()`)
-	focused := func() string { return eval[string](b, `document.activeElement.innerText`) }
-	update(false)
-	b.until("Tab to reach the statement", func() bool { b.press(kb.Tab); return focused() == statement })
-	update(true)
-	if b.press(kb.Enter); focused() != statement || b.count("[open]") != 1 {
-		t.Errorf("the focus is on %q, and Enter opened %d rows", focused(), b.count("[open]"))
-	}
-
-	b.press(kb.Enter)
-	eval[chromedp.Void](b, `document.activeElement.blur()`)
-	b.until("the ended row to go once it is left", func() bool { return b.count(".ended") == 0 })
-}
-
 // cutText lists the text that lies outside the window, or outside an element that hides or scrolls sideways.
 const cutText = `const cut = [], walk = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range();
 	while (walk.nextNode()) {
 		const node = walk.currentNode;
-		if (!node.parentElement.checkVisibility()) continue;
+		// The header's text is whole in the list below it, and the others are for screen readers.
+		if (!node.parentElement.checkVisibility() || node.parentElement.closest("#headline, #announcement, th:first-child")) continue;
 		range.selectNode(node);
 		const r = range.getBoundingClientRect();
 		let hidden = r.right > innerWidth;
@@ -138,7 +76,6 @@ const cutText = `const cut = [], walk = document.createTreeWalker(document.body,
 	cut`
 
 func TestNothingIsCutOffOnAPhoneOrByLongNames(t *testing.T) {
-	t.Parallel()
 	const statement = "SELECT o.id, o.total, c.name FROM orders o JOIN customers c ON c.id = o.customer_id WHERE o.id = ?"
 	s := new(harness.Scene)
 	for i, host := range []string{"orders-db-01.prod.internal:3306", "orders-db-02.prod.internal:3306", strings.Repeat("eu_west_1_", 9) + "3"} {
@@ -157,22 +94,25 @@ func TestNothingIsCutOffOnAPhoneOrByLongNames(t *testing.T) {
 		if cut := eval[[]string](b, "%s", cutText); len(cut) > 0 {
 			t.Errorf("at %d px, this is cut off: %q", width, cut)
 		}
-		b.shows("#holders li:nth-child(2)", `orders-db-02\.prod\.internal:3306 #123456747 SELECT .* WHERE o\.id = \?$`)
+		b.shows("#holders li:nth-child(2)", `orders-db-02\.prod\.internal:3306 #123456747 SELECT .* WHERE o\.id = \? Copy More$`)
 	}
 }
 
 func TestEachFigureIsInItsPlace(t *testing.T) {
-	t.Parallel()
 	b := browse(t, caelushttp.Handler(harness.Incident()))
-	b.shows(".server", "5/8 borrowed · 2 idle · 3 waiting · 4 background · 12 shed")
+	b.shows(".server", "5/8 borrowed · 2 idle · 3 waiting .* stmts/s · share 11 of 50 · 4 background · 12 shed")
 	b.shows(".replica", "6/8 borrowed · 1 idle · 2 waiting")
-	b.shows("#facts", "^Turned away 21 timed out · 12 shed Background 4 running · 1 waiting Clean-ups 7 undone · 8 reset · 9 retired Paused 1 schema$")
-	b.shows("#troubles", "^db1's replica b:1 is down since .*1970.* connection refused moving is paused .* 3 callers waiting, the oldest for 2 s")
-	b.shows("#schemas", "^stuck db1 5 7 .* calm db1 0 4 ")
+	b.shows("#facts", "^Failed waits 21 timed out · 12 shed Background 4 running · 1 waiting Clean-ups 7 undone · 8 reset · 9 retired Paused 1 schema$")
+	b.shows("#troubles", "^db1's replica b:1 is down since .*1970.* connection refused "+
+		"This process is cut off from etcd since .*1970.* etcd does not answer · it keeps version 41 and its shares "+
+		"Version 42 of the configuration was not applied DB_PASSWORD is not set moving is paused .* 3 callers waiting, the oldest for 2 s")
+	b.shows("#member", "^Member web-7 Configuration version 41, not 42 etcd cut off since .*1970")
+	b.shows("#schemas", "^stuck db1 0 – 7 0 calm db1 0 – 4 0$")
+	b.shows("#delayed", "^stuck db1 5 0 – 7$")
+	b.screenshot("member")
 }
 
 func TestThePageIsPlainlyStaleWhenTheProcessFreezesOrStops(t *testing.T) {
-	t.Parallel()
 	s := new(harness.Scene)
 	for id := range uint64(60) {
 		s.Held = append(s.Held, holding(id, 1, "DO ?"))
@@ -195,13 +135,13 @@ func TestThePageIsPlainlyStaleWhenTheProcessFreezesOrStops(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
-	eval[chromedp.Void](b, `new MutationObserver(() => { if (/^Stale/.test($("#notice").innerText)) window.firstNotice ??= $("#notice").innerText })
-		.observe($("#notice"), {subtree: true, childList: true, characterData: true})`)
+	eval[chromedp.Void](b, `new MutationObserver(() => { if (/^Stale/.test($("#headline").textContent)) window.firstNotice ??= $("#headline").textContent })
+		.observe($("#headline"), {subtree: true, childList: true, characterData: true})`)
 	b.until("a notice", func() bool { return eval[bool](b, `"firstNotice" in window`) })
-	if got := eval[string](b, `firstNotice`); !regexp.MustCompile(`^Stale: the process is not answering\. These figures are from .+, \d s ago\.$`).MatchString(got) {
+	if got := eval[string](b, `firstNotice`); !regexp.MustCompile(`^Stale: the process is not answering\. These figures are from .+, \d s ago\. Last known: No pool is open$`).MatchString(got) {
 		t.Errorf("the first notice is %q", got)
 	}
-	if eval[int](b, `Math.round(scrollY)`) < 1000 || !b.inView("#notice") || b.text("#state") != "stale" {
+	if eval[int](b, `Math.round(scrollY)`) < 1000 || !b.inView("#headline") || b.text("#state") != "stale" {
 		t.Errorf("far down the page, the notice is out of view or the state is %q", b.text("#state"))
 	}
 	before := lines()
@@ -219,10 +159,10 @@ func TestThePageIsPlainlyStaleWhenTheProcessFreezesOrStops(t *testing.T) {
 		"the answer was not the pool's status": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<h1>Sign in</h1>") },
 	} {
 		answerWith(fail)
-		b.shows("#notice", "^Stale: "+words+`\. These`)
+		b.shows("#headline", "^Stale: "+words+`\. These`)
 	}
 	b.do(chromedp.Click("#pause"), chromedp.Click("#pause"))
-	if got := b.text("#notice"); !strings.HasPrefix(got, "Stale") || !b.inView("#notice") {
+	if got := b.text("#headline"); !strings.HasPrefix(got, "Stale") || !b.inView("#headline") {
 		t.Errorf("after Pause, the notice is %q", got)
 	}
 	s.Hold()

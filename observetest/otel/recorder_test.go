@@ -1,4 +1,4 @@
-package caelusotel_test
+package otel
 
 import (
 	"context"
@@ -85,6 +85,10 @@ func (r *recorder) points() map[string]int64 {
 		key := func(set attribute.Set) string { return m.Name + " " + set.Encoded(attribute.DefaultEncoder()) }
 		switch data := m.Data.(type) {
 		case metricdata.Sum[int64]:
+			for _, p := range data.DataPoints {
+				points[key(p.Attributes)] = p.Value
+			}
+		case metricdata.Gauge[int64]:
 			for _, p := range data.DataPoints {
 				points[key(p.Attributes)] = p.Value
 			}

@@ -1,4 +1,4 @@
-package caelusotel_test
+package otel
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package caelusotel_test
+package otel
 
 import (
 	"database/sql"
@@ -56,6 +56,9 @@ func TestEachFigureOfAnIncidentHasItsMetric(t *testing.T) {
 		"caelus.server.up " + primary: 1, "caelus.server.up " + replica: 0,
 		"caelus.wait.longest " + primary: 2, "caelus.wait.longest " + replica: 0,
 		"caelus.shed " + primary: 12, "caelus.shed " + replica: 0,
+		"caelus.budget.total " + primary: 50, "caelus.budget.share " + primary: 11,
+		"caelus.member.config.version caelus.name=shop": 41, "caelus.member.config.rejected_version caelus.name=shop": 42,
+		"caelus.member.link.up caelus.name=shop": 0, "caelus.member.link.change_time caelus.name=shop": 3000,
 
 		"caelus.server.problem.start_time caelus.problem.kind=unreachable," + replica: 1000,
 		"caelus.server.last_answer_time " + primary:                                   2000,
@@ -82,7 +85,7 @@ func (r *recorder) wantDocumented(prefix string, want map[string]int64) {
 	if maps.DeleteFunc(got, func(key string, _ int64) bool { return !strings.HasPrefix(key, prefix) }); !maps.Equal(got, want) {
 		r.t.Errorf("the points are\n%v\nwant\n%v", got, want)
 	}
-	docs, metrics := string(harness.Must(os.ReadFile("../docs/observability.md"))(r.t)), 0
+	docs, metrics := string(harness.Must(os.ReadFile("../../docs/observability.md"))(r.t)), 0
 	for _, m := range r.metrics() {
 		if !strings.HasPrefix(m.Name, prefix) {
 			continue

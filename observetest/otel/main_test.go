@@ -1,4 +1,5 @@
-package caelusotel_test
+// Package otel tests caelusotel on OpenTelemetry's own SDK.
+package otel
 
 import (
 	"testing"
