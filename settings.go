@@ -41,15 +41,16 @@ const (
 type ResetMode string
 
 const (
-	// ResetChanged cleans a session that a lease was seen to change, and resets
-	// one that called a procedure before it serves another schema.
+	// ResetChanged resets a session whenever it passes to another schema. One that
+	// stays in its schema is cleaned of what a lease was seen to change.
 	ResetChanged ResetMode = "changed"
 
-	// ResetAlways resets after every lease, for triggers and functions that set
-	// state unseen.
+	// ResetAlways resets after every lease, so that not even borrowers of one
+	// schema see what a trigger or a function set.
 	ResetAlways ResetMode = "always"
 
-	// ResetSeen cleans only what a lease was seen to change, and trusts procedures.
+	// ResetSeen cleans only what a lease was seen to change, also between schemas.
+	// It suits the shards of one application, which trust each other.
 	ResetSeen ResetMode = "seen"
 )
 
@@ -172,8 +173,9 @@ type Settings struct {
 	Prepare PrepareMode
 
 	// StrictSessions makes it an error to count on session state from one call
-	// to the next outside a *sql.Conn or a transaction. When Off, that is only
-	// logged. The default is On.
+	// to the next outside a *sql.Conn or a transaction. When Off, a lone SET or
+	// the like stays with its database/sql connection, as under the stock driver.
+	// The default is On.
 	StrictSessions Switch
 
 	// ReplicaFallback sends replica reads to the primary while no replica is
@@ -185,7 +187,7 @@ type Settings struct {
 	FollowPrimary Switch
 
 	// BehindProxy, when On, assumes no more of the server than a stock client
-	// does: each command is awaited, BEGIN is sent, and no kill is sent that
+	// does: each command is awaited, and no kill is sent that
 	// might reach another session. The default is Auto, which is On for the
 	// proxies that can be recognised.
 	BehindProxy Switch

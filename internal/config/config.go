@@ -29,8 +29,8 @@ const On Switch = 1
 // ResetMode says after which leases a connection's session is reset.
 type ResetMode string
 
-// ResetSeen cleans what a lease was seen to change. ResetChanged also distrusts
-// procedures, and ResetAlways every lease.
+// ResetSeen cleans what a lease was seen to change. ResetChanged also resets
+// between schemas, and ResetAlways after every lease.
 const (
 	ResetChanged ResetMode = "changed"
 	ResetAlways  ResetMode = "always"

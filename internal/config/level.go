@@ -74,7 +74,8 @@ func (l level) resolve(shared level) (h *HostPlan, err error) {
 		}
 	}
 	inherited := shared.all()
-	h = &HostPlan{credentials: inherited.Credentials, limits: slices.DeleteFunc([]*schemaLimits{l.limits, shared.limits}, func(s *schemaLimits) bool { return s == nil })}
+	h = &HostPlan{credentials: inherited.Credentials}
+	h.limits = slices.DeleteFunc([]*schemaLimits{l.limits, shared.limits}, func(s *schemaLimits) bool { return s == nil })
 	if own.Keys["password_file"] != "" || own.Credentials != nil || l.source != nil && l.source.HasPassword {
 		h.credentials = own.Credentials
 		delete(inherited.Keys, "password_file")

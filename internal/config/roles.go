@@ -15,7 +15,12 @@ func (h *HostPlan) RoleFor(schema string) string {
 	if schema == "" {
 		return ""
 	}
-	return strings.Replace(h.SchemaRole, placeholder, schema, 1)
+	role := strings.Replace(h.SchemaRole, placeholder, schema, 1)
+	if strings.TrimSpace(role) != role {
+		// MySQL would trim it to another schema's role. No template has this sign at its ends.
+		return "#" + role + "#"
+	}
+	return role
 }
 
 // couldName reports whether a template gives some schema this role, in any case.

@@ -40,3 +40,16 @@ func TestRolesThatLeaveAGapAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSchemasThatDifferInOuterSpaceHaveRolesThatMySQLTellsApart(t *testing.T) {
+	for _, template := range []string{"rw_{schema}", "{schema}_rw"} {
+		h, schemaOf := dropIn(t, "app@/?pool_schema_role="+template).Host, map[string]string{}
+		for _, schema := range []string{"a", " a", "\ta", "a\t", "a\n", "# a", "a\t#"} {
+			stored := strings.TrimSpace(h.RoleFor(schema))
+			if other, taken := schemaOf[stored]; taken {
+				t.Errorf("%s gives %q and %q one role", template, other, schema)
+			}
+			schemaOf[stored] = schema
+		}
+	}
+}

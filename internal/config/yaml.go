@@ -85,7 +85,10 @@ func checkRawSize(text []byte) error {
 	return nil
 }
 
-var leadingKey = regexp.MustCompile(`^\x{feff}?[\s-]*"?([a-z_]+)"?:`)
+var (
+	leadingKey  = regexp.MustCompile(`^\x{feff}?[\s-]*"?([a-z_]+)"?:`)
+	nonBreaking = regexp.MustCompile(`(?m)^[ -]*([a-z_]+:)?\x{a0}`)
+)
 
 // syntaxError adds the key to the parser's error. It never quotes the line, which may hold a password.
 func syntaxError(text []byte, err error) error {
@@ -96,12 +99,15 @@ func syntaxError(text []byte, err error) error {
 	number := syntax.Mark.Line
 	switch {
 	case syntax.Stage == yaml.ReaderStage:
-		number = bytes.Count(text[:min(max(syntax.Mark.Index, 0), len(text))], []byte("\n")) + 1
-		return &FileError{Line: number, Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
+		return &FileError{Line: lineOf(text, syntax.Mark.Index), Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
 	case syntax.Stage == yaml.ResolverStage: // its message quotes the value
 		return &FileError{Line: number, Err: errors.New("a value does not fit its tag; remove the tag")}
 	case syntax.Stage == yaml.ScannerStage && syntax.ContextMark.Line > 0 && !strings.Contains(syntax.Message, "tab"):
 		number = syntax.ContextMark.Line // where the unfinished key or quote began
+	}
+	if at := nonBreaking.FindIndex(text); at != nil && lineOf(text, at[1]) <= number {
+		number = lineOf(text, at[1]) // the parser takes that space for text, and stumbles only further on
+		return &FileError{Line: number, Key: keyOnLine(text, number), Err: errors.New("replace the non-breaking spaces on this line with plain spaces")}
 	}
 	e := &FileError{Line: number, Err: fmt.Errorf("not valid YAML (%s); here and on the line above, indent with plain spaces and put a space after the key's colon. "+
 		`A value that starts with a symbol, or has braces inside brackets, needs quotes: "*_eu", ["orders_{0..7}"]`, syntax.Message)}
@@ -110,6 +116,10 @@ func syntaxError(text []byte, err error) error {
 		e.Key = keyOnLine(text, syntax.ContextMark.Line) // where the bracket opened
 	}
 	return e
+}
+
+func lineOf(text []byte, offset int) int {
+	return bytes.Count(text[:min(max(offset, 0), len(text))], []byte("\n")) + 1
 }
 
 func keyOnLine(text []byte, number int) string {
@@ -208,7 +218,9 @@ var surveyed = yaml.Options(yaml.WithUniqueKeys(false), yaml.WithPlugin(loaderli
 func fields(mapping *yaml.Node) (all []field, err error) {
 	var values map[string]yaml.Node
 	if err := mapping.Load(&values, surveyed); err != nil {
-		return nil, &FileError{Line: mapping.Line, Key: "<<", Err: errors.New("can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")}
+		failure := &yaml.LoadError{Mark: yaml.Mark{Line: mapping.Line}}
+		errors.As(err, &failure) // for its line alone, as its message may quote a value
+		return nil, &FileError{Line: failure.Mark.Line, Key: "<<", Err: errors.New("can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")}
 	}
 	for key, value := range values {
 		all = append(all, field{key, &value})
