@@ -50,7 +50,7 @@ func (w *wall) adminGlobalGrants(role string) []string {
 
 // adminSchemaGrants returns the grants on the host's schemas that the admin role lacks, and whether it cannot even see some.
 func (w *wall) adminSchemaGrants(role string) (statements []string, blind bool) {
-	// MariaDB lists every tenant's grant here, so those on one schema are found by its name.
+	// There may be a grant for each tenant, so those on one schema are found by its name.
 	bySchema := map[string][]roles.Grant{}
 	var wide []roles.Grant
 	for _, g := range w.admin {

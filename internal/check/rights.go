@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/roles"
 )
 
@@ -15,6 +16,8 @@ import (
 type rights struct {
 	roles.Syntax
 	account string // as SQL
+
+	logsStatements bool // its binary log is not of rows alone
 
 	own       []roles.Grant // with MariaDB's grants to PUBLIC
 	atLogin   []roles.Grant // those of its default roles
@@ -50,6 +53,11 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 	if err != nil {
 		return err
 	}
+	logging, err := dialect.Variables(c, "log_bin", "binlog_format")
+	if err != nil {
+		return err
+	}
+	r.logsStatements = logging["log_bin"] == "ON" && logging["binlog_format"] != "ROW"
 	listsAll := r.holds(host.AdminRole)
 	if listsAll {
 		if r.admin, err = r.grantsOf(roles.Role{Name: host.AdminRole}); err != nil {
@@ -128,11 +136,11 @@ func (r *rightsReader) readAccount() (err error) {
 	// Only the first form has PUBLIC and the mandatory roles.
 	all, errAll := r.c.column("SHOW GRANTS")
 	granted, errGranted := r.c.column("SHOW GRANTS FOR CURRENT_USER")
-	account, errAccount := r.c.column("SELECT CURRENT_USER()")
+	account, errAccount := roles.Account(r.c.column)
 	if err := errors.Join(errAll, errGranted, errAccount); err != nil {
 		return err
 	}
-	r.account, r.ownLines = quoteAccount(strings.Join(account, "")), setOf(slices.Concat(all, granted))
+	r.account, r.ownLines = account, setOf(slices.Concat(all, granted))
 	if r.own, err = r.Parse(all); err != nil {
 		return err
 	}
@@ -141,11 +149,6 @@ func (r *rightsReader) readAccount() (err error) {
 		return err
 	}
 	return r.readMandatory(granted)
-}
-
-func quoteAccount(userAtHost string) string {
-	at := strings.LastIndexByte(userAtHost, '@')
-	return roles.Quote(userAtHost[:max(at, 0)]) + "@" + roles.Quote(userAtHost[at+1:])
 }
 
 // rolesIn returns the roles that are granted to an account.

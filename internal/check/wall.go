@@ -45,6 +45,10 @@ func (r *review) wall(plan *config.Plan) {
 	w.missingRoles()
 	w.missingGrants()
 	w.wideRoles()
+	if w.logsStatements {
+		r.add(Advice, "binlog_format", "a replica that replays statements runs the account's triggers and functions with no role, is denied, and stops replicating",
+			"set binlog_format to ROW on the server before any tenant has a trigger or a stored function")
+	}
 }
 
 func (w *wall) report(severity Severity, code, problem, fix string, schemas, statements []string) {

@@ -146,6 +146,9 @@ func TestAReplicaHasAWallOfItsOwn(t *testing.T) {
 	h.Check(t, replica.ReplicateFrom(t.Context(), primary))
 	cfg := tenantsOf(r)
 	cfg.Hosts[0].Replicas = []string{replica.Addr}
+	r.Exec("SET GLOBAL binlog_format = MIXED")
+	wantFindings(t, compare(t, cfg, 0), "advice binlog_format: ROW")
+	r.Exec("SET GLOBAL binlog_format = ROW")
 	wantFindings(t, compare(t, cfg, 0))
 	h.Must(replica.Admin.Exec(fmt.Sprintf("GRANT SELECT ON *.* TO %s; DROP ROLE rw_%s", r.User, r.Schemas[1])))(t)
 	report := compare(t, cfg, 0)

@@ -95,15 +95,21 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 	if err != nil {
 		return err
 	}
+	// Under the name CURRENT_USER, a grant of a role stops MariaDB's replicas.
+	account, err := Account(q)
+	if err != nil {
+		return err
+	}
 	create := "CREATE ROLE " + Quote(role)
-	if syntax.MariaDB { // whose roles can be granted only by their administrators
-		create += " WITH ADMIN " + Quote(host.AdminRole)
+	if syntax.MariaDB {
+		// An administrator holds the role. Were that admin_role, the tenant's grant would hide its wider one.
+		create += " WITH ADMIN " + account
 	}
 	_, err = q(create)
 	if isError(err, erCannotUser) {
-		err = syntax.adopt(q, role, schema)
-	} else if err == nil {
-		err = hold(q, role)
+		err = syntax.adopt(q, role, schema, account)
+	} else if err == nil && !syntax.MariaDB {
+		err = hold(q, role, account)
 	}
 	if err == nil {
 		_, err = q(syntax.GrantSchema("ALL", schema, role))
@@ -114,14 +120,25 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 	return nil
 }
 
-func hold(q Query, role string) error {
-	_, err := q("GRANT " + Quote(role) + " TO CURRENT_USER")
+// Account returns the connection's account, as SQL.
+func Account(q Query) (string, error) {
+	column, err := q("SELECT CURRENT_USER() LIMIT 1")
+	if err != nil {
+		return "", err
+	}
+	userAtHost := strings.Join(column, "")
+	at := strings.LastIndexByte(userAtHost, '@')
+	return Quote(userAtHost[:max(at, 0)]) + "@" + Quote(userAtHost[at+1:]), nil
+}
+
+func hold(q Query, role, account string) error {
+	_, err := q("GRANT " + Quote(role) + " TO " + account)
 	return err
 }
 
 // adopt takes a role that exists. An earlier attempt may have left it, but it may also be
 // someone else's, whose rights a tenant must not gain by its choice of name.
-func (s Syntax) adopt(q Query, role, schema string) error {
+func (s Syntax) adopt(q Query, role, schema, account string) error {
 	own, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER")
 	if err != nil {
 		return err
@@ -129,11 +146,11 @@ func (s Syntax) adopt(q Query, role, schema string) error {
 	if slices.ContainsFunc(own, func(g Grant) bool { return slices.Contains(g.Roles, Role{Name: role}) }) {
 		return nil
 	}
-	if err := hold(q, role); err != nil {
-		return fmt.Errorf("it exists, and admin_role may not grant it; drop it, or grant it to the account: %w", err)
+	if s.MariaDB {
+		return errors.New("it exists, and the account does not hold it; drop it, or grant it to the account")
 	}
-	if s.MariaDB { // which has just shown that admin_role administers it
-		return nil
+	if err := hold(q, role, account); err != nil {
+		return err
 	}
 	// MySQL shows an account only the rights of the roles that it holds.
 	rights, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER USING "+Quote(role))
@@ -147,7 +164,7 @@ func (s Syntax) adopt(q Query, role, schema string) error {
 		err = fmt.Errorf("it exists and has other rights (%s); drop it, or give the tenant another name", rights[i])
 	}
 	if err != nil {
-		_, revokeErr := q("REVOKE " + Quote(role) + " FROM CURRENT_USER")
+		_, revokeErr := q("REVOKE " + Quote(role) + " FROM " + account)
 		return errors.Join(err, revokeErr)
 	}
 	return nil
