@@ -12,7 +12,7 @@ func elastic(base int) Limits {
 }
 
 func TestLowerCeilingClosesIdleAtOnceAndBorrowedOnReturn(t *testing.T) {
-	inBubble(t, limits(4), func(t *testing.T, r *rig) {
+	inBubble(t, limits(4), func(_ *testing.T, r *rig) {
 		held := r.takeMany(4)
 		releaseAll(held[:2])
 		r.SetCeiling(0)
@@ -53,7 +53,7 @@ func TestWaitersOutlastACeilingOfZero(t *testing.T) {
 }
 
 func TestCeilingRaisesOnlyAnElasticCap(t *testing.T) {
-	inBubble(t, elastic(2), func(t *testing.T, r *rig) {
+	inBubble(t, elastic(2), func(_ *testing.T, r *rig) {
 		r.SetCeiling(5)
 		releaseAll(r.takeMany(5))
 		r.wantOpen(5)

@@ -86,7 +86,7 @@ func TestThirtySlowQueriesRunSideBySide(t *testing.T) {
 			blocker := h.Must(r.Server.Admin.Conn(t.Context()))(t)
 			defer blocker.Close()
 			h.Must(blocker.ExecContext(t.Context(), fmt.Sprintf("DO GET_LOCK('%s', 0)", r.Schemas[0])))(t)
-			defer blocker.ExecContext(t.Context(), "DO RELEASE_ALL_LOCKS()")
+			defer func() { h.Must(blocker.ExecContext(t.Context(), "DO RELEASE_ALL_LOCKS()"))(t) }()
 			defer r.LockRow(r.Schemas[0], 1)()
 			for range 30 {
 				calls.Go(func() { mustRun(t, db, query) })

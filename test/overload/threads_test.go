@@ -94,6 +94,31 @@ func TestASchemaWhoseUnkillableWritesHoldHalfOfTheCapGetsNoMore(t *testing.T) {
 	s.awaitLoad(4, 0)
 }
 
+// A connection is given up 700 ms after its kill was refused, and a busy writer would take the rest meanwhile.
+func TestASteadyWriterIsConfinedFromItsFirstRefusedKill(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, 2, caelus.Settings{MaxConns: 8})
+	s.blockInTrigger()
+	var writes sync.WaitGroup
+	defer writes.Wait()
+	ctx, cancel := context.WithCancel(s.in(0))
+	for range 4 {
+		writes.Go(func() { _ = s.exec(ctx, unkillable) })
+	}
+	dbtest.Eventually(t, "all run", func() bool {
+		return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE db = ? AND info LIKE 'UPDATE%'", s.Schemas[0]) == 4
+	})
+	cancel()
+	dbtest.Eventually(t, "the kills have been repeated", func() bool { return s.stats().Kills >= 12 || s.stats().Closing == 4 })
+	for range 4 {
+		writes.Go(func() {
+			h.WantError(t, s.exec(caelus.WithShard(h.Within(t, 200*time.Millisecond), 0), unkillable), caelus.ErrAcquireTimeout)
+		})
+	}
+	writes.Wait()
+	h.Want(s.in(1), t, s.db, s.Schemas[1], h.ReadWho, 1)
+}
+
 func TestAPlaceIsGivenUpWhenItsServerIsGone(t *testing.T) {
 	t.Parallel()
 	other := dbtest.Start(t, testdb.Options{})
