@@ -38,6 +38,8 @@ type Member struct {
 	loops sync.WaitGroup
 	leave func()
 
+	holds holds
+
 	applying sync.Mutex   // orders calls of apply, and guards the fields below
 	state    *store.State // the newest that was given to apply
 	good     *store.State // the newest whose file could be used
@@ -109,6 +111,7 @@ func (m *Member) open(ctx context.Context) error {
 	m.budget = budget.New(m.store, m.id, m.report.Name, m.logger)
 	m.governor = governor.New(m.budget)
 	m.pool, m.routes = root.Open(plan, m.governor)
+	m.routes.Share(m.lookUp)
 	detach := membership.Attach(m.pool, m.status)
 	m.leave = sync.OnceFunc(func() {
 		m.withdraw()

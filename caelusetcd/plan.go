@@ -6,6 +6,7 @@ import (
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelusetcd/internal/store"
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/move"
 )
 
 // An Option changes what a function of this package does. Each ignores those that are not for it.
@@ -14,6 +15,7 @@ type Option func(*options)
 type options struct {
 	name      string
 	force     bool
+	move      move.Options
 	configure []func(*caelus.Config)
 }
 

@@ -36,6 +36,7 @@ func (s *session) toolArguments(tables []string) []string {
 	arguments := []string{
 		"--defaults-file=/dev/stdin", "--user=" + s.login.User, "--default-character-set=utf8mb4",
 		"--no-create-info", "--skip-triggers", "--no-tablespaces", "--skip-lock-tables", "--compact",
+		"--tz-utc", // which MySQL's --compact turns off
 		"--max-allowed-packet=1G", fmt.Sprint("--net-buffer-length=", insertSize),
 	}
 	if s.login.Net == "unix" {

@@ -70,25 +70,31 @@ func (t *Table) SchemaName(r *Route) string {
 }
 
 func (t *Table) hostOf(ctx context.Context, schema string) (*fleet.Host, error) {
-	host, err := t.Plan.Locate(schema)
-	if err == nil {
-		return t.Hosts[host], nil
-	}
-	if !t.mayResolve(schema, err) {
+	host, err := HostOf(ctx, t.Plan, schema)
+	if err != nil {
 		return nil, err
-	}
-	name, resolveErr := t.Plan.Resolver(ctx, schema)
-	if resolveErr != nil {
-		return nil, fmt.Errorf("caelus: resolving schema %q: %w", schema, resolveErr)
-	}
-	if name == "" {
-		return nil, err
-	}
-	host, ok := t.Plan.HostIndex(name)
-	if !ok {
-		return nil, fmt.Errorf("%w %q: the resolver puts it on host %q, which the configuration does not have", config.ErrUnknownSchema, schema, name)
 	}
 	return t.Hosts[host], nil
+}
+
+// HostOf returns the index of a schema's host. It may ask the resolver.
+func HostOf(ctx context.Context, plan *config.Plan, schema string) (int, error) {
+	host, err := plan.Locate(schema)
+	if err == nil || !mayResolve(plan, schema, err) {
+		return host, err
+	}
+	name, resolveErr := plan.Resolver(ctx, schema)
+	if resolveErr != nil {
+		return 0, fmt.Errorf("caelus: resolving schema %q: %w", schema, resolveErr)
+	}
+	if name == "" {
+		return 0, err
+	}
+	host, ok := plan.HostIndex(name)
+	if !ok {
+		return 0, fmt.Errorf("%w %q: the resolver puts it on host %q, which the configuration does not have", config.ErrUnknownSchema, schema, name)
+	}
+	return host, nil
 }
 
 // PlacedOn returns those of the names that the table places on a host.
@@ -110,13 +116,13 @@ func (t *Table) needsResolver(r *Route) bool {
 		return false
 	}
 	_, err := t.Plan.Locate(r.Schema.Name)
-	return t.mayResolve(r.Schema.Name, err)
+	return mayResolve(t.Plan, r.Schema.Name, err)
 }
 
 // mayResolve reports whether the resolver has a say on a schema that the plan
 // failed to place. Like a pattern, it never admits the server's own schemas.
-func (t *Table) mayResolve(schema string, err error) bool {
-	return t.Plan.Resolver != nil && errors.Is(err, config.ErrUnknownSchema) &&
+func mayResolve(plan *config.Plan, schema string, err error) bool {
+	return plan.Resolver != nil && errors.Is(err, config.ErrUnknownSchema) &&
 		config.CheckSchemaName(schema) == nil && !config.IsSystemSchema(schema)
 }
 

@@ -56,7 +56,7 @@ func (s *scene) describe(server *testdb.Server) string {
 		"SELECT column_name, column_type, column_default, collation_name FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY table_name, 1",
 		"SELECT default_collation_name FROM information_schema.schemata WHERE schema_name = DATABASE()",
 		"SELECT table_name, is_updatable FROM information_schema.views WHERE table_schema = DATABASE() ORDER BY 1",
-		"SELECT routine_name, routine_definition, sql_mode, definer FROM information_schema.routines WHERE routine_schema = DATABASE() ORDER BY 1",
+		"SELECT routine_name, TRIM(TRAILING ';' FROM routine_definition), sql_mode, definer FROM information_schema.routines WHERE routine_schema = DATABASE() ORDER BY 1",
 		"SELECT trigger_name, event_object_table, action_order, sql_mode, definer FROM information_schema.triggers WHERE trigger_schema = DATABASE() ORDER BY 1",
 		"SELECT event_name, status, time_zone, starts, sql_mode, definer FROM information_schema.events WHERE event_schema = DATABASE() ORDER BY 1",
 	}

@@ -16,6 +16,12 @@ type commands struct {
 	Show    showCommand    `cmd:"" help:"Print the published configuration."`
 	Members membersCommand `cmd:"" help:"List the members, with their versions, shares and demand."`
 
+	Move        moveCommand        `cmd:"" help:"Move a schema to another host."`
+	Moves       movesCommand       `cmd:"" help:"List the schemas that have moved or are moving."`
+	Resume      resumeCommand      `cmd:"" help:"Finish an unfinished move, taking it over from its mover."`
+	Undo        undoCommand        `cmd:"" help:"Undo an unfinished move, taking it over from its mover."`
+	DropOldCopy dropOldCopyCommand `cmd:"" help:"Drop the data that a move left on a host."`
+
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }
 
