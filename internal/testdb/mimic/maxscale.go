@@ -17,7 +17,7 @@ func MaxScale(relay *testdb.Relay, server *testdb.Server) {
 		if kill == nil {
 			return testdb.Action{}
 		}
-		session, _ := strconv.Atoi(kill[2]) // it is all digits
+		session, _ := strconv.Atoi(kill[2])                               // it is all digits
 		_, _ = server.Admin.Exec(fmt.Sprint("KILL ", kill[1], session-1)) // it ignores the result
 		return testdb.Action{Replace: "DO 0"}
 	})
