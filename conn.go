@@ -24,6 +24,11 @@ func (c Conn) Exec(ctx context.Context, query string, args ...any) (sql.Result, 
 	return c.lease.Exec(ctx, &session.Statement{SQL: query, Args: args})
 }
 
+// ExecContext is [Conn.Exec] under database/sql's name, which makes a Conn an [Execer].
+func (c Conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return c.Exec(ctx, query, args...)
+}
+
 // Query runs a query. The connection can run nothing else until the rows are closed.
 func (c Conn) Query(ctx context.Context, query string, args ...any) (*Rows, error) {
 	return queryRows(ctx, c.lease, &session.Statement{SQL: query, Args: args}, lease.Lease{})

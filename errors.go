@@ -1,6 +1,7 @@
 package caelus
 
 import (
+	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/route"
@@ -36,14 +37,19 @@ var (
 	ErrNoReplica = fleet.ErrNoReplica
 	// ErrSessionState is for a call that counts on what another call left on a connection.
 	ErrSessionState = session.ErrSessionState
+	// ErrRoleSwitch is for a text that, under schema_role, could make another role active or grant one.
+	ErrRoleSwitch = session.ErrRoleSwitch
 	// ErrBusy is for a call on a connection whose rows are still open, or a second transaction on it.
 	ErrBusy = session.ErrBusy
 	// ErrReleased is for a [Conn] that is used after [Conn.Release].
 	ErrReleased = session.ErrReleased
 	// ErrTxAborted is for the calls in a transaction that can only be rolled back:
-	// after a deadlock, whose error it wraps, or a cancelled query that wrote.
+	// after the server has rolled it back, as for a deadlock, whose error it wraps, or after a cancelled query that wrote.
 	ErrTxAborted = session.ErrTxAborted
 )
+
+// ErrRowsAffected is for a [Batch] that was rolled back because a statement did not meet its [BatchResult.Affects].
+var ErrRowsAffected = batch.ErrRowsAffected
 
 // After one of these, the call may have been sent.
 var (

@@ -15,7 +15,8 @@ import (
 type Pool struct{ routes route.Directory }
 
 // Open validates cfg and returns its pool. Like sql.Open, it does not wait for
-// the servers; [Pool.Ping] checks them.
+// the servers; [Pool.Ping] checks them. Only under schema_role does it connect, and
+// fail if a server that answers cannot enforce that.
 func Open(ctx context.Context, cfg Config) (*Pool, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -26,6 +27,10 @@ func Open(ctx context.Context, cfg Config) (*Pool, error) {
 	}
 	p := new(Pool)
 	p.routes.Open(plan)
+	if err := lease.CheckRoles(ctx, &p.routes); err != nil {
+		_ = p.Close() // it returns nil
+		return nil, err
+	}
 	return p, nil
 }
 

@@ -74,12 +74,17 @@ func (r *Rows) Scan(dest ...any) error {
 		return r.err
 	case !r.onRow || r.rows.Ended(): // the values are in a buffer that may be another borrower's by now
 		return errors.New("caelus: Scan needs a row from Next, and rows that are still open")
-	case len(dest) != len(r.values):
-		return fmt.Errorf("caelus: Scan got %d destinations for %d columns", len(dest), len(r.values))
 	}
-	for i, value := range r.values {
+	return scanRow(dest, r.values, r.rows.Columns())
+}
+
+func scanRow(dest []any, values []driver.Value, columns []string) error {
+	if len(dest) != len(values) {
+		return fmt.Errorf("caelus: Scan got %d destinations for %d columns", len(dest), len(values))
+	}
+	for i, value := range values {
 		if err := scan(dest[i], value); err != nil {
-			return fmt.Errorf("caelus: scanning column %d (%s): %w", i, r.rows.Columns()[i], err)
+			return fmt.Errorf("caelus: scanning column %d (%s): %w", i, columns[i], err)
 		}
 	}
 	return nil

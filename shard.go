@@ -91,6 +91,11 @@ func (s *Shard) Exec(ctx context.Context, query string, args ...any) (sql.Result
 	return l.Exec(ctx, &st)
 }
 
+// ExecContext is [Shard.Exec] under database/sql's name, which makes a Shard an [Execer].
+func (s *Shard) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return s.Exec(ctx, query, args...)
+}
+
 // Query runs a query on any connection, which the rows hold until they are closed.
 func (s *Shard) Query(ctx context.Context, query string, args ...any) (rows *Rows, err error) {
 	st := session.Statement{SQL: query, Args: args, Alone: true}
@@ -120,7 +125,7 @@ func (s *Shard) BeginTx(ctx context.Context, opts *sql.TxOptions) (*Tx, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := lease.Take(ctx, s.target, options.Intent())
+	l, err := lease.Take(ctx, s.target, session.TxIntent())
 	if err == nil {
 		err = l.Begin(ctx, options)
 	}

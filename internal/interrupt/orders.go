@@ -161,24 +161,16 @@ func (c *Control) kill(control *transport.Conn, kills []*order) {
 		}
 		return
 	}
-	steps := make([]transport.Step, len(kills))
+	statements := make([]string, len(kills))
 	for i, o := range kills {
-		steps[i] = transport.Text(fmt.Sprintf("KILL %s %d", o.scope, o.thread))
+		statements[i] = fmt.Sprintf("KILL %s %d", o.scope, o.thread)
 	}
 	c.kills.Add(uint64(len(kills)))
-	together := 1
-	if control.CanFly(steps) {
-		together = len(steps)
-	}
-	for flight := range slices.Chunk(steps, together) {
-		err := control.Await(flight, false)
-		for i, step := range flight {
-			o := kills[i]
-			if o.sent, o.err = true, step.Err; !step.Answered {
-				o.err = fmt.Errorf("no reply to a kill: %w", err)
-			}
+	for i, err := range control.Each(statements) {
+		if err != nil && dialect.Number(err) == 0 {
+			err = fmt.Errorf("no reply to a kill: %w", err)
 		}
-		kills = kills[len(flight):]
+		kills[i].sent, kills[i].err = true, err
 	}
 }
 

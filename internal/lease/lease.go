@@ -7,9 +7,8 @@ package lease
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 
-	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
@@ -50,61 +49,28 @@ func TakeAny(ctx context.Context, target *route.Target) (Lease, error) {
 	return Take(ctx, target, session.Intent{})
 }
 
-// do repeats an attempt for as long as none of the call has been sent. The session
-// bounds the attempts on one connection. A lost connection is replaced only while
-// the lease has sent nothing at all.
-func (l Lease) do(ctx context.Context, intent session.Intent, attempt func(*session.Session) session.Outcome) error {
-	loan, err := l.loan.Current()
-	for replaced := 0; err == nil; {
-		s := loan.Session()
-		out := attempt(s)
-		if out.Fate == session.Refused {
-			out = s.Excuse(out)
-		}
-		switch {
-		case out.Fate != session.NotSent:
-			return out.Err
-		case !s.Lost():
-		// After a restart every idle connection is dead, but no more than that.
-		case !s.Replaceable(), replaced > loan.Server().Plan().MaxConns+1:
-			return out.Err
-		default:
-			loan, err = l.replace(ctx, loan, intent)
-			replaced++
-		}
+// run makes a statement's attempts.
+func (l Lease) run(ctx context.Context, c *session.Call) error {
+	s, held, err := l.do(ctx, c.Intent(), &c.Caution, func(s *session.Session) session.Outcome { return s.Run(ctx, c) })
+	if s == nil {
+		return err
 	}
+	return s.Finish(ctx, c, err, held)
+}
+
+// try makes the attempts of a call that runs no statement of the caller's.
+func (l Lease) try(ctx context.Context, intent session.Intent, attempt func(*session.Session) session.Outcome) error {
+	_, _, err := l.do(ctx, intent, new(session.Caution), attempt)
 	return err
 }
 
-func (l Lease) replace(ctx context.Context, old server.Loan, intent session.Intent) (server.Loan, error) {
-	role, s := fleet.Primary, old.Session()
-	if old.Server().IsReplica() {
-		role = fleet.Replica
-	}
-	handover := s.Handover(&intent)
-	_ = old.Return(session.Release) // a lost connection is retired, so s stays as it is
-
-	next, err := l.target.Borrow(handover.Context(ctx), intent, role)
-	if err == nil && next.Session().Schema.Load().Name != s.Schema.Load().Name { // the shards were renumbered meanwhile
-		_ = next.Return(session.Release)
-		next, err = server.Loan{}, s.Explain(session.ErrConnLost, "its route now leads to another schema")
-	}
-	switch {
-	case err == nil:
-		next.Session().Adopt(handover)
-		old.SucceededBy(next, nil)
-	case errors.Is(err, session.ErrClosed):
-		old.SucceededBy(next, err)
-	default: // later calls have contexts of their own
-		old.SucceededBy(next, s.Explain(session.ErrConnLost, "it could not be replaced: "+err.Error()))
-	}
-	return next, err
-}
-
-// Exec runs a statement and discards any rows.
+// Exec runs a statement and discards any rows, or runs the batch for which the statement stands.
 func (l Lease) Exec(ctx context.Context, st *session.Statement) (driver.Result, error) {
-	intent, call := st.Intent(), session.Call{Statement: *st}
-	if err := l.do(ctx, intent, func(s *session.Session) session.Outcome { return s.Run(ctx, &call) }); err != nil {
+	if b := batch.From(ctx, st.SQL); b != nil {
+		return driver.ResultNoRows, l.runBatch(ctx, b)
+	}
+	call := session.Call{Statement: *st}
+	if err := l.run(ctx, &call); err != nil {
 		return nil, err
 	}
 	return call.Result, nil
@@ -112,33 +78,37 @@ func (l Lease) Exec(ctx context.Context, st *session.Statement) (driver.Result, 
 
 // Query runs a statement. The connection is busy until the rows are closed.
 func (l Lease) Query(ctx context.Context, st *session.Statement) (*session.Rows, error) {
-	intent, call := st.Intent(), session.Call{Statement: *st, WantsRows: true}
-	err := l.do(ctx, intent, func(s *session.Session) session.Outcome { return s.Run(ctx, &call) })
+	call := session.Call{Statement: *st, WantsRows: true}
+	err := l.run(ctx, &call)
 	return call.Rows, err
 }
 
 // Prepare has the server check a statement, unless it is cached, and returns the
 // number of its placeholders.
 func (l Lease) Prepare(ctx context.Context, st *session.Statement) (int, error) {
-	intent, call := st.Intent(), session.Call{Statement: *st}
-	err := l.do(ctx, intent, func(s *session.Session) session.Outcome { return s.Prepare(ctx, &call) })
+	call := session.Call{Statement: *st}
+	_, _, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) session.Outcome { return s.Prepare(ctx, &call) })
 	return call.Placeholders, err
 }
 
 // Ping checks that the server answers, and that the lease's schema exists.
 func (l Lease) Ping(ctx context.Context) error {
-	return l.do(ctx, session.Intent{}, func(s *session.Session) session.Outcome { return s.Ping(ctx) })
+	return l.try(ctx, session.Intent{}, func(s *session.Session) session.Outcome { return s.Ping(ctx) })
 }
 
 // Begin opens a transaction. The server hears of it with its first statement.
 func (l Lease) Begin(ctx context.Context, options session.TxOptions) error {
-	return l.do(ctx, options.Intent(), func(s *session.Session) session.Outcome { return s.Begin(ctx, options) })
+	return l.try(ctx, session.TxIntent(), func(s *session.Session) session.Outcome { return s.Begin(ctx, options) })
 }
 
 // Commit ends the transaction. Only an error that matches ErrOutcomeUnknown leaves
 // it open whether the work was committed.
 func (l Lease) Commit(ctx context.Context) error {
-	return l.do(ctx, session.Intent{}, func(s *session.Session) session.Outcome { return s.Commit(ctx) })
+	loan, err := l.loan.Current()
+	if err != nil {
+		return err
+	}
+	return loan.Session().Commit(ctx).Err
 }
 
 // Rollback ends the transaction.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/transport"
 )
 
 // PingHost checks a host's primary, on any connection.
@@ -28,14 +30,23 @@ func PingHost(ctx context.Context, h *fleet.Host) error {
 
 // PingAll checks every host's primary, in parallel. The error names each one that failed.
 func PingAll(ctx context.Context, d *route.Directory) error {
-	hosts := d.Table().Hosts
+	return errors.Join(pingEach(ctx, d, d.Table().Hosts)...)
+}
+
+// CheckRoles fails if a host that has schema_role cannot enforce it. One that does not answer now is checked at each dial.
+func CheckRoles(ctx context.Context, d *route.Directory) error {
+	hosts := slices.DeleteFunc(slices.Clone(d.Table().Hosts), func(h *fleet.Host) bool { return h.Plan().SchemaRole == "" })
+	return errors.Join(slices.DeleteFunc(pingEach(ctx, d, hosts), func(err error) bool { return !errors.Is(err, transport.ErrNoRoles) })...)
+}
+
+func pingEach(ctx context.Context, d *route.Directory, hosts []*fleet.Host) []error {
 	errs := make([]error, len(hosts))
 	var pings sync.WaitGroup
 	for i, h := range hosts {
 		pings.Go(func() { errs[i] = pingAndName(ctx, d, h) })
 	}
 	pings.Wait()
-	return errors.Join(errs...)
+	return errs
 }
 
 func pingAndName(ctx context.Context, d *route.Directory, h *fleet.Host) error {

@@ -21,8 +21,6 @@ type State struct {
 	Schema     uint32 // a hash of its name; zero for none
 	Variables  uint16 // a hash of them; zero for none
 	CommitMode CommitMode
-	// Reserved has no effect.
-	Reserved bool
 }
 
 const (

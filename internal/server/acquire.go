@@ -33,7 +33,7 @@ func (s *Server) careful() bool { return s.pool.Restricts() || s.findsLeaks.Load
 
 // Acquire borrows a connection for a schema.
 func (s *Server) Acquire(ctx context.Context, schema *session.Schema, intent session.Intent) (loan Loan, err error) {
-	want, class, careful := intent.Preference(schema, s.Plan().ClientPrepare), classOf(ctx), s.careful()
+	want, class, careful := intent.Preference(schema, &s.shared), classOf(ctx), s.careful()
 	want.Schema = schema.Tag() // even a borrower with no statement yet will probably send one
 	slot, ticket := s.pool.TryAcquire(want)
 	if slot != nil {

@@ -27,7 +27,7 @@ type Conn struct {
 
 func (s *Server) dial(ctx context.Context, slot *pool.Slot[*Conn]) (*Conn, error) {
 	conn, err := s.connect(ctx, ForBorrowers, func() (*transport.Conn, error) {
-		return s.options.Dial(ctx, transport.Options{ReadOnly: s.IsReplica(), Trials: &s.trials, Answered: &s.answered})
+		return s.options.Dial(ctx, transport.Options{ReadOnly: s.IsReplica(), Pooled: true, Trials: &s.trials, Answered: &s.answered})
 	})
 	if err != nil {
 		return nil, err

@@ -8,20 +8,12 @@ import (
 	"github.com/caelus/caelus/internal/pool"
 )
 
-const (
-	rereadBudgetEvery = 5 * time.Second
-	// missWindow is the number of lookups over which misses count as sustained.
-	missWindow = 1000
-	// longFill is more misses than a cache that will do well needs to get there.
-	longFill = 4096
-)
+const rereadBudgetEvery = 5 * time.Second
 
 // chores is what the housekeeper remembers about a server. Only it touches them.
 type chores struct {
 	listenedAt   time.Time
 	budgetAgedAt time.Time
-	hits, misses uint64
-	open         int
 }
 
 // Housekeep returns how soon it should be called again. It waits for no network call, so one dead host delays no other.
@@ -31,7 +23,6 @@ func (s *Server) Housekeep() time.Duration {
 	s.shared.Control.CloseIfIdle()
 	s.dateAnswers()
 	s.tendBudget()
-	s.reportMisses()
 	if plan.LeakThreshold > 0 {
 		s.reportLeaks(plan.LeakThreshold)
 	}
@@ -69,24 +60,6 @@ func (s *Server) ShedIdle() {
 	s.pool.Visit(
 		func(c *Conn) bool { return c.Session.Overdrawn() },
 		func(ctx context.Context, c *Conn) error { return c.Session.Shed(ctx) })
-}
-
-func (s *Server) reportMisses() {
-	if s.warned.misses.Load() {
-		return
-	}
-	sum := s.tallies.sum()
-	hits, misses, open := sum.CacheHits-s.chores.hits, sum.CacheMisses-s.chores.misses, s.shared.Budget.Open()
-	if hits+misses < missWindow {
-		return
-	}
-	// A miss that only fills the cache is no waste, unless that goes on and on.
-	wasted := int(misses) - max(open-s.chores.open, 0)
-	s.chores.hits, s.chores.misses, s.chores.open = sum.CacheHits, sum.CacheMisses, open
-	if (3*wasted > int(hits+misses) || sum.CacheMisses > max(sum.CacheHits, longFill)) && !s.Plan().ClientPrepare {
-		s.warnOnce(&s.warned.misses, "many statements miss the cache and cost extra round trips; "+
-			"set prepare: client, or raise statement_cache and the server's max_prepared_stmt_count")
-	}
 }
 
 func (s *Server) reportLeaks(threshold time.Duration) {

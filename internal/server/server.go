@@ -47,7 +47,7 @@ type Server struct {
 	chores   chores
 	checks   checks
 	answered atomic.Bool // since the housekeeper last looked
-	warned   struct{ misses, tracer, unknownRun atomic.Bool }
+	warned   struct{ tracer, unknownRun atomic.Bool }
 
 	holdersLoggedAt atomic.Pointer[time.Time]
 

@@ -1,73 +1,154 @@
 package session
 
 import (
-	"context"
 	"errors"
-	"log/slog"
 	"time"
 
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
-// cleanWithin, and a few trips, is how long a clean-up may hold up the borrower who is leaving.
-const cleanWithin = time.Second
+// A Parting is how a borrower ends its lease.
+type Parting uint8
 
-var errCannotReset = errors.New("its session was changed, and cannot be reset")
+const (
+	// Release gives the connection back.
+	Release Parting = iota
+	// ReleaseStrictly is for a caller who cannot know whether the lease's set-up was meant to last.
+	ReleaseStrictly
+	// Discard asks for the connection to be closed.
+	Discard
+)
 
-// clean deals with what the lease has left, in the cheapest way that is certain:
-//
-//   - Named locks are released now, and user variables are unset with the next borrower's first statement.
-//   - What a procedure did stays until another schema wants the connection, which is then reset.
-//   - Anything else is reset now. If that cannot be done, the connection is lost.
-func (s *Session) clean() {
-	mode := s.server.Plan().ResetSessions
-	needsReset := s.did.Has(sqlscan.Alters) || s.variables.Lasting() || mode == config.ResetAlways && s.statements > 0 ||
-		s.did.Has(sqlscan.GetsLock) && s.conn.LoginMay(sqlscan.GetsLock)
-	if s.did.Has(sqlscan.GetsLock) && (!needsReset || s.onlyAskedForLock()) {
-		needsReset = !s.releaseLocks() || needsReset
+// A Verdict says what is to become of a connection whose lease has ended.
+type Verdict struct {
+	Retire bool
+	Why    pool.Reason
+	// LostSetUp is set, after ReleaseStrictly, if the lease has set up its session for later calls.
+	LostSetUp error
+}
+
+// End ends the lease, with any rows and transaction, and leaves the session as the
+// next borrower may find it, unless it is to be retired.
+func (s *Session) End(how Parting) (v Verdict) {
+	s.endWork()
+	s.noteDroppedVariables()
+	if s.phase != lost && how != Discard {
+		s.clean()
 	}
 	switch {
 	case s.phase == lost:
-		return
-	case needsReset:
-		s.watch.Start(background, s.cleaningTime(), 0, "")
-		s.reset(background)
-		s.endWatch()
-		return
-	case s.did.Has(sqlscan.Calls):
-		if s.variables.Doubt(); mode != config.ResetSeen {
-			s.reservedFor = s.Schema.Load()
-		}
-	case !s.did.Has(sqlscan.Changes | sqlscan.SwitchesSchema):
+		v.Retire, v.Why = true, s.why
+	case s.demoted:
+		v.Retire, v.Why = true, pool.Demoted
+	case how == Discard:
+		v.Retire, v.Why = true, pool.Changed
+	case s.cache.Overdrawn() || !s.conn.Link().Flies:
+		s.shed()
+	default:
+		s.cache.Spend()
+		s.conn.SendCloses()
+	}
+	if how == ReleaseStrictly {
+		v.LostSetUp = s.lostSetUp()
+	}
+	s.lease = lease{}
+	s.watch.Clear()
+	return v
+}
+
+// endWork ends the lease's rows and whatever transaction may be open, however it was begun.
+//
+// The server refuses the ROLLBACK if that is an XA branch, and the connection is then
+// closed. That keeps a prepared branch for its XA COMMIT, whereas a reset would spoil it.
+func (s *Session) endWork() {
+	s.closeIfTorn()
+	s.abandonRows(ErrReleased)
+	unsure := (s.staleStatus || s.conn.Proxied) && s.did.Has(sqlscan.Calls|sqlscan.Alters|sqlscan.Commits)
+	if !s.tx.owesEnd() && s.did.Has(sqlscan.NotDML) && (unsure || s.conn.InTransaction()) {
+		s.tx.state = begun
+	}
+	if s.tx.open() { // closing would roll back too, but only in the server's own time
+		_ = s.rollback(s.server.Plan().DialTimeout) // a failure loses the connection
+	}
+	if s.writes != nil {
+		s.SettleWrites(s.writes)
+	}
+	s.cache.TablesMayChange()
+}
+
+// Park ends a call's hold on the lease, and reports whether the lease should go on. Under
+// strict_sessions: false, one that has only set up its session stays for the next call.
+func (s *Session) Park() bool {
+	beginsOrSwitches := s.did.Has(sqlscan.SwitchesSchema|sqlscan.SetsAutocommit) || s.conn.InTransaction() && !s.tx.open()
+	first := s.statements == 1 && (s.setUp != "" || s.assigned) && !beginsOrSwitches
+	if !first && !s.parked || s.server.Plan().StrictSessions || s.want != nil && s.variables.Lasting() {
+		return false
+	}
+	s.parked = true
+	s.endWork()
+	s.distrustRecords()
+	s.want, s.writes = nil, nil
+	return s.phase != lost
+}
+
+// Unpark reports whether a parked lease still has its connection.
+func (s *Session) Unpark() bool {
+	if !s.conn.Alive() {
+		_ = s.markLost(pool.Dead, errClosedWhileIdle)
+	}
+	return s.phase != lost
+}
+
+var errOutlastsReset = errors.New("its session was changed in a way that a reset does not undo")
+
+// clean deals with what the lease is seen to have left, in the cheapest way that is certain:
+//
+//   - Named locks are released now, and user variables are unset with the next borrower's first statement.
+//   - What a procedure did stays until the connection passes to another schema, which resets it.
+//   - Anything else is reset now, since it may hold locks. If that cannot be done, the connection is lost.
+func (s *Session) clean() {
+	s.ownerDid |= s.did
+	if !s.did.Has(sqlscan.Changes|sqlscan.Calls) && !s.variables.Lasting() {
 		return
 	}
-	if s.did.Has(sqlscan.Changes) {
+	needsReset := s.did.Has(sqlscan.Alters) || s.variables.Lasting() || s.did.Has(sqlscan.GetsLock) && s.conn.Origin.MayLock
+	s.watch.Start(background, s.cleaningTime(), 0, "")
+	defer s.endWatch()
+	if s.did.Has(sqlscan.GetsLock) && (!needsReset || s.onlyAskedForLock()) {
+		needsReset = !s.releaseLocks() || needsReset
+	}
+	s.distrustRecords()
+	switch {
+	case s.phase == lost:
+		return
+	case s.did.Has(sqlscan.OutlastsReset):
+		_ = s.markLost(pool.Changed, errOutlastsReset)
+	case needsReset:
+		s.oweReset()
+		s.reset(background)
+	case s.did.Has(sqlscan.Changes):
 		s.variables.EndLease()
 		s.counts.Undos.Add(1)
-	}
-	if s.did.Has(sqlscan.Calls | sqlscan.SwitchesSchema) {
-		s.distrustRecords()
 	}
 	s.publish()
 }
 
+// cleaningTime is how long a clean-up may hold up the borrower who is leaving.
 func (s *Session) cleaningTime() time.Duration {
 	const trips = 8
-	return min(s.server.Plan().DialTimeout, cleanWithin+trips*s.conn.Trip)
+	return min(s.server.Plan().DialTimeout, time.Second+trips*s.conn.Trip)
 }
 
 func (s *Session) onlyAskedForLock() bool {
-	return s.setUp != "" && s.statements == 1 && !s.did.Has(sqlscan.Alters|sqlscan.Assigns)
+	return s.setUp != "" && (s.statements == 1 || s.parked) && !s.did.Has(sqlscan.Alters|sqlscan.Assigns)
 }
 
 // releaseLocks reports whether the server did so.
 func (s *Session) releaseLocks() bool {
-	s.watch.Start(background, s.cleaningTime(), 0, "")
 	row, err := dialect.SelectRow(s.conn, "SELECT RELEASE_ALL_LOCKS() AS released LIMIT 1")
-	if s.endWatch(); err != nil && s.conn.Lost(err) {
+	if err != nil && s.conn.Lost(err) {
 		_ = s.markLostAfter(err)
 	}
 	if row["released"] == "0" && s.onlyAskedForLock() { // it lost an election, and so set nothing up
@@ -76,70 +157,25 @@ func (s *Session) releaseLocks() bool {
 	return err == nil
 }
 
-// resetForStranger comes before a lease's first statement, under its watch.
-func (s *Session) resetForStranger(ctx context.Context) Outcome {
-	if s.reservedFor == nil || s.reservedFor.Name == s.Schema.Load().Name {
-		return done
-	}
-	if s.reset(context.WithoutCancel(ctx)); s.phase == lost {
-		return notSent(s.loss)
-	}
-	return done
-}
-
-// reset makes the session as it was when it was dialled, or else loses the connection.
-func (s *Session) reset(ctx context.Context) {
-	if s.did.Has(sqlscan.OutlastsReset) || !s.conn.CanReset() {
-		_ = s.markLost(pool.Changed, errCannotReset)
+// distrustRecords forgets what the lease, or a procedure that it called, may have changed.
+func (s *Session) distrustRecords() {
+	if !s.borrowerRules() || s.phase == lost {
 		return
 	}
-	plan := s.server.Plan()
-	if plan.OnConnect != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.cleaningTime())
-		defer cancel()
+	s.variables.Doubt()
+	s.autocommit = s.autocommitUnless(s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == Autocommit))
+	if s.did.Has(sqlscan.Calls) && !s.parked {
+		s.owes |= owesRollback
 	}
-	s.cache.Forget()
-	if err := s.conn.Reset(ctx, plan); err != nil {
-		s.server.Log(slog.LevelDebug, "a reset did not restore a session", slog.String("error", err.Error()))
-		_ = s.markLost(pool.Changed, err)
+	if s.current.Name != "" {
+		s.owes |= owesUse
 		return
 	}
-	s.counts.Resets.Add(1)
-	s.startAfresh()
-}
-
-// startAfresh records a session that has just been dialled or reset.
-func (s *Session) startAfresh() {
-	s.autocommit, s.reservedFor, s.current, s.untidy = Autocommit, nil, Schema{}, false
-	if s.conn.Marks().Schema() != "" { // only a switch brings back its character set
+	// Nothing leads back to no schema, so ask.
+	row, err := dialect.SelectRow(s.conn, "SELECT DATABASE() AS current_schema_name LIMIT 1")
+	if err != nil {
+		_ = s.markLostAfter(err)
+	} else if row["current_schema_name"] != "" {
 		s.current = unknownSchema
 	}
-	s.variables.Open(s.conn.Marks(), s.conn.LoginMay(sqlscan.Assigns))
-	s.publish()
-}
-
-// reportedMode returns the commit mode if the server has said it, with no transaction open.
-func (s *Session) reportedMode() pool.CommitMode {
-	switch autocommit, inTransaction, known := s.conn.Status(); {
-	case !known || inTransaction || s.hadFailure:
-		return 0
-	case autocommit:
-		return Autocommit
-	}
-	return Transactional
-}
-
-// distrustRecords forgets what a procedure may have changed unseen, or what an error has shown to be wrong.
-func (s *Session) distrustRecords() {
-	s.autocommit = s.reportedMode()
-	if s.current.Name == "" && s.conn.CallsSwitchSchema { // nothing leads back to no schema, so ask
-		s.watch.Start(background, s.server.Plan().DialTimeout, 0, "")
-		name, err := s.askSchema()
-		if s.endWatch(); err != nil {
-			_ = s.markLostAfter(err)
-		}
-		s.current = NewSchema(name)
-	}
-	s.forgetSchema()
 }

@@ -21,6 +21,7 @@ var (
 	ErrTxAborted      = errors.New("caelus: the transaction was aborted")
 	ErrSessionState   = errors.New("caelus: session state does not carry between calls")
 	ErrReleased       = errors.New("caelus: the connection was already released")
+	ErrRoleSwitch     = errors.New("caelus: the statement could leave its schema's role")
 	ErrBusy           = errors.New("caelus: the connection is busy")
 )
 
@@ -28,7 +29,6 @@ var (
 var (
 	errClosedWhileIdle = errors.New("the server closed it while it was idle")
 	errAborted         = errors.New("it was closed to end a cancelled call")
-	errHasSchema       = errors.New("it has a schema, and the borrower wants none")
 	errTorn            = errors.New("a panic left it in the middle of a command")
 )
 
@@ -62,13 +62,21 @@ func (s *Session) markLost(why pool.Reason, cause error) error {
 
 // markLostAfter gives up the connection after any error, and returns the caller's.
 // It is also for a refusal that leaves the session's state in doubt, where the next
-// SET autocommit=1 could commit work that was meant to be rolled back.
+// borrower could commit work that was meant to be rolled back.
 func (s *Session) markLostAfter(err error) error {
 	loss := s.markLost(pool.Broken, err)
 	if dialect.Number(err) != 0 {
 		return err
 	}
 	return loss
+}
+
+// lossOr returns err, unless the connection is lost after it.
+func (s *Session) lossOr(err error) error {
+	if s.conn.Lost(err) {
+		return s.markLostAfter(err)
+	}
+	return err
 }
 
 // endWatch ends the current call, and records that the watch closed the socket, if it did.
@@ -80,18 +88,6 @@ func (s *Session) endWatch() interrupt.Ending {
 	return end
 }
 
-// noteRollback fails the rest of a transaction that the server has rolled back,
-// which would otherwise go on as a new one and commit half of its work.
-func (s *Session) noteRollback(err error) {
-	if s.tx.state == started && s.conn.Means(err, dialect.RollsBack) {
-		s.abortTx(err)
-	}
-}
-
-func (s *Session) abortTx(cause error) {
-	s.tx.state, s.tx.err = aborted, fmt.Errorf("%w (%s): %w", ErrTxAborted, s.where(), cause)
-}
-
 // noteDemotion reports whether err shows that a primary has become read-only, and
 // not that the caller wrote in a transaction that it had made read-only.
 func (s *Session) noteDemotion(err error, options TxOptions) bool {
@@ -101,5 +97,6 @@ func (s *Session) noteDemotion(err error, options TxOptions) bool {
 		return false
 	}
 	s.server.Demoted()
+	s.demoted = true
 	return true
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/caelus/caelus/internal/pool"
 )
 
-// Any goroutine may call the methods in this file, but for Excuse.
+// Any goroutine may call the methods in this file, but for StoppedByMistake.
 
 // Halt stops a borrowed session's call and closes its socket, because the pool is closing.
 func (s *Session) Halt() { s.watch.Halt(s.closedError(), func() bool { return true }) }
@@ -26,16 +26,11 @@ func (s *Session) StopIfIn(schema string) {
 	s.watch.Halt(cause, func() bool { return s.Schema.Load().Name == schema })
 }
 
-// Excuse takes the outcome of a call that failed. A borrower names its schema just after it
-// has claimed a connection, so in that instant StopIfIn takes it for the one before. It
-// has sent nothing, and may go on elsewhere.
-func (s *Session) Excuse(out Outcome) Outcome {
+// StoppedByMistake reports whether a pause has stopped a lease that is in another schema. A borrower
+// names its schema just after it has claimed a connection, so in that instant StopIfIn takes it for the one before.
+func (s *Session) StoppedByMistake() bool {
 	var stopped stoppedError
-	if !s.Halted() || !errors.As(s.watch.Halted(), &stopped) || stopped.schema == s.Schema.Load().Name {
-		return out
-	}
-	s.phase, s.why, s.loss = lost, pool.Dead, out.Err
-	return notSent(out.Err)
+	return s.statements == 0 && s.Halted() && errors.As(s.watch.Halted(), &stopped) && stopped.schema != s.Schema.Load().Name
 }
 
 // haltReason is for a session that is Halted.

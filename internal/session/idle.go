@@ -1,10 +1,24 @@
 package session
 
-import "context"
+import (
+	"context"
+
+	"github.com/caelus/caelus/internal/sqlscan"
+)
 
 // Heartbeat proves that an idle session is alive. It takes an ordinary error for an
 // answer: a mistake in the statement must not have every connection replaced at each beat.
+//
+// First it resets a session that has been used, since a routine may have kept a lock.
 func (s *Session) Heartbeat(ctx context.Context) error {
+	if s.owner != nil && (!s.conn.Proxied || s.ownerDid.Has(sqlscan.Calls)) {
+		s.oweReset()
+	}
+	if s.owes&(owesReset|owesRestore) != 0 {
+		if err := s.conn.Within(ctx, func() error { return s.reset(ctx).Err }); err != nil {
+			return err
+		}
+	}
 	text := s.server.Plan().Heartbeat
 	if text == "" {
 		return s.conn.Within(ctx, s.conn.Ping)

@@ -5,12 +5,6 @@ import (
 	"github.com/caelus/caelus/internal/vars"
 )
 
-// The commit modes. A session whose mode is unknown is in neither.
-const (
-	Autocommit pool.CommitMode = iota + 1
-	Transactional
-)
-
 // An Intent says what a borrower will do first, so that it gets the connection on
 // which that is cheapest. The zero Intent takes any.
 type Intent struct {
@@ -25,10 +19,21 @@ type Intent struct {
 // PingIntent is that of a ping that must reach the borrower's schema.
 func PingIntent() Intent { return Intent{first: pool.Text} }
 
+// Intent is that of a lease that begins with this statement.
+func (st *Statement) Intent() Intent {
+	if st.Kept || len(st.Named)+len(st.Args) > 0 {
+		return Intent{first: pool.Prepared, mode: Autocommit, sqlHash: st.sqlHash(), kept: st.Kept}
+	}
+	return Intent{first: pool.Text, mode: Autocommit}
+}
+
+// TxIntent is that of a lease that begins with a transaction.
+func TxIntent() Intent { return Intent{first: pool.Text, mode: Transactional} }
+
 // With returns the intent of a borrower who wants these variables too.
 func (i Intent) With(set *vars.Set) Intent {
 	if i.vars = set; set != nil && i.first == pool.Anything {
-		i.first, i.onlyHolds = pool.Unknown, true
+		i.first, i.onlyHolds = pool.Text, true
 	}
 	return i
 }
@@ -39,20 +44,18 @@ func (i Intent) HasCall() bool { return i.first != pool.Anything && !i.onlyHolds
 // Kind is the same for intents whose leases should last about as long.
 func (i Intent) Kind() uint64 { return i.sqlHash + uint64(i.first)<<8 + uint64(i.mode)<<16 }
 
-// Preference describes the connection that suits the intent, on a server that
-// does or does not leave arguments to the driver.
-func (i Intent) Preference(schema *Schema, clientPrepare bool) pool.Preference {
-	want := pool.Preference{Schema: schema.Tag(), Variables: i.vars.Tag(), CommitMode: i.mode, First: i.first}
-	switch {
-	case i.first == pool.Anything:
+// Preference describes the connection to a server that suits the intent.
+func (i Intent) Preference(schema *Schema, server *Shared) pool.Preference {
+	if i.first == pool.Anything {
 		return pool.Preference{}
-	case i.first == pool.Unknown && clientPrepare:
-		want.First = pool.Text
-	case i.first != pool.Prepared:
-	case !i.kept && clientPrepare:
-		want.First = pool.Text
-	default:
-		want.Statement = schema.key(i.sqlHash, i.vars).Bit()
+	}
+	want, plan := pool.Preference{Schema: schema.Tag(), Variables: i.vars.Tag(), First: pool.Text}, server.Server.Plan()
+	if plan.AutocommitGroups {
+		want.CommitMode = i.mode
+	}
+	keepsAny := plan.StatementCache > 0 || !server.keepsTypes.Load()
+	if i.first == pool.Prepared && plan.StatementCache != 0 && (i.kept || keepsAny && !plan.ClientPrepare) {
+		want.First, want.Statement = pool.Prepared, schema.key(i.sqlHash, i.vars).Bit()
 	}
 	return want
 }

@@ -37,12 +37,16 @@ type lease struct {
 	wrote    bool        // it has added one there
 	caughtUp bool        // a replica has been found to have the writes of the first call's context
 
-	statements int             // of the caller's, sent
-	did        sqlscan.Effects // what any of them may have done
-	setUp      string          // the last that succeeded in only setting up its session
-	hadFailure bool            // so the server's last status may be out of date
-	switches   int             // how many may have changed the current schema
-	tx         transaction
+	claimed     bool            // the session has been made its schema's
+	statements  int             // of the caller's, sent
+	did         sqlscan.Effects // what any of them may have done
+	setUp       string          // the last that succeeded in only setting up its session
+	assigned    bool            // another has succeeded in giving a user variable a value
+	parked      bool            // it has outlasted a call, for the sake of those
+	demoted     bool            // a write was refused, and the session may stay read-only when its server does not
+	staleStatus bool            // the last reply was an error, which has no status
+	switches    int             // how many may have changed the current schema
+	tx          transaction
 }
 
 type phase uint8
@@ -85,13 +89,22 @@ func (s *Session) enter(ctx context.Context) Outcome {
 	if err := s.followVariables(ctx); err != nil {
 		return refused(err)
 	}
-	if s.followWrites(ctx); s.phase == ready && s.statements == 0 && !s.conn.Alive() {
+	s.followWrites(ctx)
+	if s.phase == ready && s.statements == 0 && !s.conn.Alive() {
 		_ = s.markLost(pool.Dead, errClosedWhileIdle)
 	}
 	if s.phase == lost {
 		return notSent(s.loss)
 	}
 	return done
+}
+
+// enterToWork is enter for a statement or a transaction, which must see its caller's earlier writes.
+func (s *Session) enterToWork(ctx context.Context) Outcome {
+	if out := s.enter(ctx); out.Fate != Done {
+		return out
+	}
+	return s.checkWrites(ctx)
 }
 
 // touch makes the lease end through End.
@@ -110,7 +123,7 @@ func (s *Session) usable(ctx context.Context) error {
 	case s.rows != nil:
 		return s.Explain(ErrBusy, "close the rows of its last query first")
 	case s.tx.state == aborted:
-		return s.tx.err
+		return s.tx.cause
 	}
 	return ctx.Err()
 }
@@ -123,7 +136,8 @@ func (s *Session) closeIfTorn() {
 	s.conn.Abort()
 	s.statements++
 	loss := s.markLost(pool.Broken, errTorn)
-	if s.watch.End(); s.rows != nil {
+	s.watch.End()
+	if s.rows != nil {
 		s.rows.session, s.rows.err, s.rows = nil, loss, nil
 	}
 }
@@ -156,16 +170,29 @@ func (s *Session) Ping(ctx context.Context) Outcome {
 	}
 	s.caughtUp = false
 	s.watch.Start(ctx, s.queryTimeout(ctx), 0, "")
-	switch s.due.clear(); {
-	case s.Schema.Load().Name != "" && s.switchIsDue():
-		s.due.add(switchStep, transport.Use(s.Schema.Load().Name))
-	case s.conn.Proxied:
-		return s.endUnsent(s.commandFailed(s.conn.Ping()))
-	default: // a node that has left its cluster still answers the protocol's ping
-		s.due.add(noopStep, transport.Text(transport.Noop))
+	if schema := s.Schema.Load(); schema.Name != "" && (s.current != *schema || s.owes&owesUse != 0) {
+		s.claim()
+		out := s.listDue(ctx, 0)
+		if out.Fate == Done {
+			out = s.awaitDue()
+		}
+		return s.endUnsent(out)
 	}
-	return s.endUnsent(s.awaitSteps(false))
+	if s.conn.Proxied {
+		return s.endUnsent(s.commandFailed(s.conn.Ping()))
+	}
+	// A node that has left its cluster still answers the protocol's ping.
+	return s.endUnsent(s.commandFailed(s.conn.Command(transport.Noop)))
 }
+
+// CheckSchema selects the lease's schema again, which shows whether it still exists.
+func (s *Session) CheckSchema(ctx context.Context) Outcome {
+	s.owes |= owesUse
+	return s.Ping(ctx)
+}
+
+// Leave gives up a connection on which the lease has done nothing, so that it can go on with another.
+func (s *Session) Leave(why pool.Reason, cause error) { _ = s.markLost(why, cause) }
 
 // A Handover is what a lease that has sent nothing takes along to another connection.
 type Handover struct {
@@ -180,7 +207,7 @@ func (s *Session) Handover(intent *Intent) Handover {
 	*intent = intent.With(s.want)
 	if s.tx.open() {
 		h.tx = transaction{state: pending, ctx: s.tx.ctx, options: s.tx.options}
-		intent.mode = s.tx.options.mode()
+		intent.mode = Transactional
 	}
 	return h
 }

@@ -1,13 +1,12 @@
 package session
 
 import (
-	"cmp"
 	"context"
-	"time"
 
-	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/stmtcache"
+	"github.com/caelus/caelus/internal/transport"
 )
 
 // Prepare makes one attempt to have the server check a statement, unless it is
@@ -18,15 +17,21 @@ func (s *Session) Prepare(ctx context.Context, c *Call) Outcome {
 	}
 	a := &c.sending
 	s.caughtUp = false
-	s.watch.Start(ctx, s.queryTimeout(ctx), c.paused, "")
-	out := s.resetForStranger(ctx)
-	if out.Fate != Done {
-		return s.endUnsent(out)
-	}
-	if s.lookUp(c, true); a.prepared == nil {
-		// MariaDB refuses DDL in a read-only transaction only when it is prepared.
-		if out = s.listDue(a.effects, a.effects.Has(sqlscan.Commits) && s.tx.live() && s.tx.options.readOnly); out.Fate == Done {
-			out = s.prepare(c)
+	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, "")
+	s.claim()
+	s.cache.Trim()
+	s.lookUp(c, true)
+	out := done
+	if a.prepared == nil {
+		out = s.listDue(ctx, a.effects)
+		if s.tx.options.readOnly { // MariaDB refuses DDL in such a transaction only when it is prepared
+			s.listTx()
+		}
+		if out.Fate == Done {
+			out = s.plan(c, &flight.Statement{Binary: true})
+		}
+		if out.Fate == Done {
+			out = s.prepare(c, sqlscan.FindPlaceholders(c.SQL, s.scanMode()).Bare)
 		}
 	}
 	if out.Fate == Done {
@@ -37,22 +42,25 @@ func (s *Session) Prepare(ctx context.Context, c *Call) Outcome {
 
 func (s *Session) nameOf(c *Call) stmtcache.Name {
 	schema := s.Schema.Load()
-	return stmtcache.Name{
-		Key: schema.key(c.sqlHash(), s.want), Schema: schema.Name, SQL: c.SQL,
-		Settings: s.want.Settings(), VariableTypes: s.variableTypes(),
-	}
+	return stmtcache.Name{Key: schema.key(c.sqlHash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
+}
+
+// mustBeExact reports whether the call may use an old statement only if that is certain to equal a new one.
+func (s *Session) mustBeExact(c *Call) bool {
+	return !c.Kept && s.server.Plan().StatementCache <= 0
 }
 
 // lookUp finds the statement among those prepared, which also spares scanning it.
-func (s *Session) lookUp(c *Call, onServer bool) {
+func (s *Session) lookUp(c *Call, binary bool) {
 	a := &c.sending
-	if a.sql, a.prepared = c.SQL, nil; onServer {
-		name := s.nameOf(c)
-		if !s.did.Has(sqlscan.Alters) {
-			a.prepared = s.cache.Find(&name, c.args)
+	a.sql, a.prepared = c.SQL, nil
+	if binary && s.owes&owesReset == 0 {
+		name, exact := s.nameOf(c), s.mustBeExact(c)
+		if !s.borrowerRules() {
+			a.prepared = s.cache.Find(&name, c.args, exact)
 		}
 		if a.prepared == nil {
-			a.prepared = s.cache.FindSpare(&name, c.args)
+			a.prepared = s.cache.FindSpare(&name, c.args, exact)
 		}
 	}
 	if a.prepared != nil {
@@ -62,89 +70,154 @@ func (s *Session) lookUp(c *Call, onServer bool) {
 	}
 }
 
-// prepare prepares the call's statement behind the steps that are due. If one of
-// them fails, the statement may be in another schema, and is closed without running.
-func (s *Session) prepare(c *Call) Outcome {
-	a := &c.sending
-	cacheable, out := s.cacheable(a.effects)
-	if out.Fate == Done && (s.due.has(sqlModeStep) || !s.conn.CanFly(s.due.list())) {
-		out = s.awaitSteps(false)
+// predictID returns the id that the call's statement will get, or zero if it must be awaited. The
+// server would misread the arguments if it found another number of placeholders.
+func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
+	const mostPlaceholders = 1<<16 - 1
+	id := s.conn.IDs.Next()
+	if id == 0 || c.AwaitID || len(c.args) > mostPlaceholders {
+		return 0
 	}
-	if out.Fate != Done {
-		return out
+	if holes.Certain && holes.Count == len(c.args) || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(s.countKey(c, len(c.args))) {
+		return id
+	}
+	return 0
+}
+
+func (s *Session) countKey(c *Call, placeholders int) flight.Shape {
+	return flight.Shape(c.sqlHash()*31+uint64(placeholders)<<8+uint64(s.scanMode())) &^ 1
+}
+
+// prepare gives the call the statement that its flight will run. In the Awaited form it sends
+// that flight, and leaves one that only runs the statement.
+func (s *Session) prepare(c *Call, bare bool) Outcome {
+	a, f := &c.sending, &s.flight
+	var stmt *transport.Stmt
+	var err error
+	if f.Form != flight.Awaited {
+		if stmt, err = s.conn.Expect(f.ID, len(c.args)); err != nil {
+			return notSent(s.markLostAfter(err))
+		}
+		s.describe(c, stmt, bare)
+		return done
 	}
 	if !s.conn.KeepsStatements() {
 		s.cache.DropSpare() // its id could be the new one's too
 	}
-	open := s.shared.Budget.Open()
-	s.conn.Board(s.due.list())
+	s.conn.Board(f)
 	s.watch.MayLinger(true)
-	stmt, err := s.conn.Prepare(c.SQL)
+	stmt, err = s.conn.Prepare(c.SQL)
 	s.watch.MayLinger(false)
-	// A proxy hands out the ids of closed statements again.
-	if err == nil && stmt.Renumbered && (!s.conn.Proxied || s.cache.Has(stmt.ID)) {
-		s.cache.Forget()
+	s.recordGuard()
+	if err != nil {
+		s.conn.IDs.Lose()
+	} else {
+		s.confirmID(stmt.ID)
 	}
-	if refusal := cmp.Or(s.recordSteps()); refusal != nil && !s.conn.Lost(err) {
-		if err == nil {
+	if failed := f.Failed(); failed != nil && !s.conn.Lost(err) {
+		if err == nil { // it may be in another schema
 			stmt.Close()
 		}
-		return s.commandFailed(refusal)
-	}
-	if s.conn.Means(err, dialect.TooManyStatements) {
-		return s.makeRoom(c, err, open)
+		return s.guardFailed(failed)
 	}
 	if err != nil {
 		return s.commandFailed(err)
 	}
-	if a.prepared = stmtcache.New(stmt, stmt.NumInput(), s.nameOf(c), a.effects, s.conn.KeepsTypes); cacheable {
-		s.cache.Keep(a.prepared)
-	} else {
-		s.cache.SetAside(a.prepared)
+	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() && !shapes.WasCounted(s.countKey(c, stmt.NumInput())) {
+		shapes.Counted(s.countKey(c, stmt.NumInput()))
 	}
+	s.describe(c, stmt, bare)
+	s.keep(c)
+	*f = flight.Flight{Form: flight.Cached, ID: a.prepared.Stmt.ID, Guard: f.Guard[:0]}
 	return done
 }
 
-// cacheable reports whether what is prepared now will mean the same to later borrowers.
-func (s *Session) cacheable(effects sqlscan.Effects) (bool, Outcome) {
+func (s *Session) describe(c *Call, stmt *transport.Stmt, bare bool) {
+	a := &c.sending
+	a.prepared = stmtcache.New(stmt, stmt.NumInput(), s.nameOf(c), a.effects, s.conn.KeepsTypes)
+	a.prepared.Bare = bare && !a.effects.Has(sqlscan.NotDML|sqlscan.ReadsVariable|sqlscan.ReadsPrevious)
+}
+
+// keep caches a statement that the protocol has just prepared, if it will mean the same to later borrowers.
+func (s *Session) keep(c *Call) {
+	p := c.sending.prepared
+	typedByVariable := s.conn.KeepsTypes && p.Effects.Has(sqlscan.ReadsVariable)
+	lasts := !s.borrowerRules() && !p.Effects.Has(sqlscan.Alters|sqlscan.Commits) && !typedByVariable && s.conn.KeepsStatements()
+	if lasts && s.server.Plan().StatementCache != 0 && (!s.mustBeExact(c) || p.Bare && !s.conn.KeepsTypes) {
+		s.cache.Keep(p)
+		return
+	}
+	s.cache.SetAside(p)
+	if typedByVariable && s.want != nil {
+		s.cache.Spend()
+	}
+}
+
+// confirmID takes the id of a statement that the server has just prepared.
+func (s *Session) confirmID(id uint32) {
+	// A proxy hands out the ids of closed statements again.
+	if s.conn.KeepsStatements() && !s.conn.IDs.Confirm(id) && (!s.conn.Proxied || s.cache.Has(id)) {
+		s.cache.Forget()
+	}
+}
+
+// recordRun takes what a flight's replies say of its prepared statement.
+func (s *Session) recordRun(c *Call, err error) {
+	p, f := c.sending.prepared, &s.flight
 	switch {
-	case s.did.Has(sqlscan.Alters), effects.Has(sqlscan.Alters | sqlscan.Commits),
-		s.conn.KeepsTypes && effects.Has(sqlscan.ReadsVariable) && s.hasUnknownVariables(),
-		s.server.Plan().StatementCache == 0, !s.conn.KeepsStatements():
-		return false, done
-	case !s.did.Has(sqlscan.Calls) || !s.conn.CallsSwitchSchema:
-		return true, done
-	case effects.Has(sqlscan.ReadsPrevious): // which the question would wipe
-		return false, done
+	case f.Form == flight.Named && f.Check.Done():
+		s.confirmID(f.ID)
+		s.cache.SetAside(p)
+		s.cache.Spend()
+	case f.Form == flight.Predicted && f.Prepare.Done():
+		s.confirmID(f.PreparedID)
+		if f.PreparedID != f.ID {
+			s.conn.CloseID(f.PreparedID)
+			c.sending.prepared = nil
+			return
+		}
+		s.keep(c)
+		if err != nil { // the driver may never have seen its columns
+			s.cache.Discard(p)
+		}
+	case f.Form == flight.Named && f.Guard[len(f.Guard)-1].Done():
+		s.conn.IDs.Missed()
+		c.sending.prepared = nil
+		return
+	case f.Form != flight.Cached:
+		s.conn.IDs.Lose()
+		c.sending.prepared = nil
+		return
 	}
-	current, err := s.askSchema()
-	return current == s.Schema.Load().Name, s.commandFailed(err)
+	if !p.Ran() {
+		s.conn.IDs.Ran(shapeOf(c.sqlHash(), stmtcache.Types(c.args)))
+	}
+	p.Bind(c.args)
 }
 
-// forgetStatements is for a server that has restarted behind the open socket. It
-// will give the old ids to other statements, so not even a close may name one.
-func (s *Session) forgetStatements() {
-	s.cache.Forget()
-	s.conn.ForgetStatements()
+func shapeOf(text, types uint64) flight.Shape { return flight.Shape(text*31+types<<1) | 1 }
+
+// missedID follows a flight whose statement the server did not have.
+func (s *Session) missedID(err error) Outcome {
+	if s.flight.Form == flight.Cached { // the server has restarted behind the open socket
+		s.cache.Forget()
+		s.conn.ForgetCloses()
+		s.conn.IDs.Restart()
+	}
+	if !s.conn.KeepsTypes { // MySQL clears them with each statement
+		s.owes |= owesClearWarnings
+	}
+	return retry(WrongID, err)
 }
 
-// roomWithin bounds the wait for this pool's other borrowers to give up their statements.
-const roomWithin = time.Second
-
-// makeRoom follows a refusal by a server that is at its limit of statements. It asks
-// for another attempt for as long as any of them are this pool's.
-func (s *Session) makeRoom(c *Call, refusal error, open int) Outcome {
+// makeRoom follows a refusal by a server that is at its limit of statements.
+func (s *Session) makeRoom(refusal error) Outcome {
+	obstacle := NoRoom
+	if s.shared.Budget.Open() == 0 {
+		obstacle = NoRoomOfOurs
+	}
 	s.shared.Budget.Refused()
-	// A statement that was closed just now may not have reached the server yet.
-	if open == 0 && c.paused > 4*time.Millisecond || 2*c.paused > roomWithin || s.watch.Interrupted() != nil {
-		return refused(refusal)
-	}
 	s.shed()
 	s.server.ShedIdle()
-	pause := c.paused + time.Millisecond
-	for until := time.Now().Add(pause); time.Now().Before(until) && s.watch.Interrupted() == nil; {
-		time.Sleep(min(pause, 10*time.Millisecond))
-	}
-	c.paused += pause
-	return notSent(refusal)
+	return retry(obstacle, refusal)
 }

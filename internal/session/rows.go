@@ -6,7 +6,9 @@ import (
 	"io"
 
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
 )
 
@@ -17,18 +19,18 @@ type Rows struct {
 	session *Session // nil once the statement has ended
 	ctx     context.Context
 	attempt
-	width   int   // the number of columns
 	stopped bool  // it was killed because the rest is not wanted
 	err     error // how it ended; io.EOF if well
 }
 
 func (s *Session) openRows(ctx context.Context, raw transport.Rows, c *Call) Outcome {
-	r := &Rows{Rows: raw, session: s, ctx: ctx, attempt: c.sending, width: len(raw.Columns())}
+	r := &Rows{Rows: raw, session: s, ctx: ctx, attempt: c.sending}
 	s.rows = r
 	s.moveTo(reading)
 	// A statement with no result has ended, and its rows may never be closed.
-	if s.watch.Interrupted() != nil || r.width == 0 {
+	if s.watch.Interrupted() != nil || len(raw.Columns()) == 0 {
 		if out := r.end(nil); out.Fate != Done {
+			c.sending = attempt{} // it is finished
 			return out
 		}
 	}
@@ -87,9 +89,47 @@ func (r *Rows) Close() error {
 		return nil
 	}
 	if r.stoppable() {
-		return r.drain().Err
+		return r.end(r.drain()).Err
 	}
 	return r.end(nil).Err
+}
+
+// stoppable reports whether ending the query early changes nothing but what is sent. A
+// view can hide a function that writes, so that is known only where the server forbids writes.
+func (r *Rows) stoppable() bool {
+	const more = sqlscan.Writes | sqlscan.Several | sqlscan.LocksRows | sqlscan.CallsFunction | sqlscan.HidesKill
+	s := r.session
+	return s.conn.Origin.ReadOnly && !r.effects.Has(more) && !s.tx.open() && !s.borrowerRules() && !s.variables.Lasting() && !s.conn.Proxied
+}
+
+// drain reads on for a megabyte, and then kills the statement. If no kill can be sent, Close reads the rest.
+func (r *Rows) drain() error {
+	const limit, valueSize = 1 << 20, 4
+	s := r.session
+	row := make([]driver.Value, len(r.Columns()))
+	for read := 0; read < limit; read += valueSize * len(row) {
+		err := r.Rows.Next(row)
+		if err != nil && err != io.EOF && (dialect.Number(err) != 0 || s.conn.Lost(err)) { //nolint:errorlint // as in advanced
+			return err
+		}
+		if err != nil || s.watch.Interrupted() != nil { // the end, or a value that cannot be converted and that nobody wants
+			return nil
+		}
+		for _, value := range row {
+			text, _ := value.([]byte)
+			read += len(text)
+		}
+	}
+	ctx, cancel := context.WithTimeout(background, interrupt.KillWithin)
+	defer cancel()
+	needed, giveUp := context.WithTimeout(r.ctx, interrupt.KillWithin/2)
+	defer giveUp()
+	sent, err := s.victim.Kill(needed, ctx, interrupt.Query)
+	if r.stopped = sent; sent && err != nil && dialect.Number(err) == 0 { // it could yet hit a later statement
+		s.conn.Abort()
+		_ = s.markLost(pool.Unstoppable, errAborted)
+	}
+	return nil
 }
 
 // abandon closes rows whose lease or transaction is ending, within ctx. Their
@@ -125,17 +165,12 @@ func (r *Rows) end(err error) Outcome {
 		err = closeErr
 	case closeErr != nil && s.conn.Lost(closeErr):
 		_ = s.markLost(pool.Broken, closeErr)
-	default:
-		s.noteRollback(closeErr)
+	case closeErr != nil:
+		s.noteFailureInTx(r.effects, closeErr)
 	}
 	r.session, s.rows = nil, nil
-	s.orphanIfLost(err, r.effects)
-	end := s.endWatch()
-	out := s.settle(&r.attempt, err, end)
-	if out.Fate == Done && end.Cause != nil {
-		out = s.settleCutShort(&r.attempt, end.Cause)
-	}
-	s.trace(r.ctx, r.sql, r.began, out.Err)
+	out := s.settle(&r.attempt, err, true)
+	out.Err = s.finish(r.ctx, &r.attempt, out.Err)
 	if r.err = out.Err; out.Err == nil {
 		r.err = io.EOF
 	}

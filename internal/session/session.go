@@ -14,6 +14,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/gtid"
 	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/pool"
@@ -47,7 +48,9 @@ type Shared struct {
 	Control *interrupt.Control
 	Budget  stmtcache.Budget
 
-	warned struct{ setUp, previous atomic.Bool }
+	keepsTypes atomic.Bool // the server's trait, for borrowers who have no session yet
+	dropped    vars.Dropped
+	warned     struct{ setUp, previous, unrestorable atomic.Bool }
 }
 
 // Counts are a session's running totals. No two open sessions share one.
@@ -69,13 +72,13 @@ type Session struct {
 	// What the server is known to have for this connection.
 	current    Schema // zero for none
 	autocommit pool.CommitMode
+	owes       debt
+	owner      *Schema         // whose commands have been sent since the last reset; nil for nobody's
+	ownerDid   sqlscan.Effects // what its ended leases may have done
 	cache      stmtcache.Cache
 	variables  vars.Ledger
-	untidy     bool // a procedure may have set options for the next transaction
-	// reservedFor is the schema whose procedures have run since the last reset, if any.
-	reservedFor *Schema
-	applied     gtid.Position // on a replica, commits that it is known to have
-	scribe      dialect.Scribe
+	applied    gtid.Position // on a replica, commits that it is known to have
+	scribe     dialect.Scribe
 
 	conn    *transport.Conn
 	shared  *Shared
@@ -85,9 +88,11 @@ type Session struct {
 	victim  interrupt.Victim
 	watch   interrupt.Watch
 	showsTx atomic.Bool // for Sight: a transaction was begun, and not yet ended by its owner
-	due     steps
-	args    []driver.Value // room for one call's arguments
-	row     []driver.Value // room for a row that is not wanted
+
+	// Room that each call uses again.
+	due    flight.Due
+	flight flight.Flight
+	args   []driver.Value
 }
 
 // Init makes a session of a connection that has just been dialled. It shows its
@@ -99,15 +104,17 @@ func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, co
 	s.watch.Init(s.victim, s.where)
 	s.cache.Init(&shared.Budget, tags, &counts.Cache)
 	shared.Budget.Record(conn.Room)
-	s.startAfresh()
+	shared.keepsTypes.Store(conn.KeepsTypes)
+	s.autocommit = Autocommit
+	if conn.Origin.Schema != "" {
+		s.current = unknownSchema
+	}
+	s.forgetVariables()
+	s.publish()
 }
 
 func (s *Session) publish() {
-	state := pool.State{Schema: s.current.Tag(), Variables: s.variables.Tag(), CommitMode: s.autocommit}
-	if s.reservedFor != nil && s.reservedFor.Name != "" {
-		state.Schema, state.Reserved = s.reservedFor.Tag(), true
-	}
-	s.tags.SetState(state)
+	s.tags.SetState(pool.State{Schema: s.current.Tag(), Variables: s.variables.Tag(), CommitMode: s.autocommit})
 }
 
 // Traits returns how the session's server behaves.
@@ -134,10 +141,4 @@ type Sighting struct {
 func (s *Session) Sight() Sighting {
 	sql, running := s.watch.Showing()
 	return Sighting{ID: s.conn.ID, Schema: s.Schema.Load().Name, SQL: sql, Mode: s.conn.Mode, Running: running, InTransaction: s.showsTx.Load()}
-}
-
-func (s *Session) showTx() {
-	if open := s.tx.open(); open != s.showsTx.Load() {
-		s.showsTx.Store(open)
-	}
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -9,8 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/repeat"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/stmtcache"
 	"github.com/caelus/caelus/internal/transport"
@@ -34,284 +34,239 @@ func (st *Statement) sqlHash() uint64 {
 	return st.hash
 }
 
-// Intent is that of a lease that begins with this statement.
-func (st *Statement) Intent() Intent {
-	if st.Kept || len(st.Named)+len(st.Args) > 0 {
-		return Intent{first: pool.Prepared, mode: Autocommit, sqlHash: st.sqlHash(), kept: st.Kept}
-	}
-	return Intent{first: pool.Text, mode: Autocommit}
-}
-
-// A Call is one statement on its way. It outlasts the attempts to send it.
+// A Call is one statement on its way. It outlasts the attempts to send it, and owns its arguments until Finish.
 type Call struct {
 	Statement
 	WantsRows bool
+	Caution
 
 	// One of these is set once the call is done.
 	Result       driver.Result
 	Rows         *Rows
 	Placeholders int
 
-	args    []driver.Value
-	learnt  lesson
-	retries int           // after the server asked for a new prepare
-	paused  time.Duration // for room on the server
-	sending attempt
+	args      []driver.Value
+	converted bool // a Valuer may not give the same value twice
+	sending   attempt
 }
 
-// A lesson is what earlier attempts have taught a call. Each is learnt once, which bounds the attempts.
-type lesson uint8
-
-const (
-	converted   lesson = 1 << iota // its arguments are, since a Valuer may not give the same value twice
-	unescapable                    // the driver cannot put them in the text
-	unguardable                    // the server did not take its guard
-	switched                       // the server had no schema, though the record had
-	redialed                       // a read-only server refused it
-)
-
-// learn reports whether the lesson is new.
-func (c *Call) learn(l lesson) bool {
-	known := c.learnt&l != 0
-	c.learnt |= l
-	return !known
+// Caution is what the earlier attempts of a call have shown to be needed.
+type Caution struct {
+	// OnServer has the server prepare it, AwaitID has it wait for that, and Apart sends each command before it alone.
+	OnServer, AwaitID, Apart bool
+	// Paused is how much of its timeout it has spent between attempts.
+	Paused time.Duration
 }
 
 // An attempt is a statement as sent, which its rows need until they are closed.
 type attempt struct {
-	sql       string
-	prepared  *stmtcache.Statement // nil if it goes as text
-	effects   sqlscan.Effects
-	began     time.Time // zero unless it is traced
-	switchErr error     // the switch ahead of it failed
+	sql      string
+	prepared *stmtcache.Statement // nil if it goes as text
+	effects  sqlscan.Effects
+	inTx     bool      // the server has a transaction open for it, or its guard opens one
+	commits  bool      // it can commit by itself
+	partial  bool      // if it fails, some work may be committed all the same
+	began    time.Time // zero unless it is traced
 }
-
-// resendable reports whether a refusal means that none of the statement ran.
-func (a *attempt) resendable() bool {
-	return !a.effects.Has(sqlscan.Calls | sqlscan.Several | sqlscan.Streams | sqlscan.Alters)
-}
-
-// maxKeptArgs bounds the room that a connection keeps for arguments.
-const maxKeptArgs = 256
 
 // Run makes one attempt to run a statement. After a query, the connection is busy
 // until the rows are closed.
 func (s *Session) Run(ctx context.Context, c *Call) Outcome {
-	if out := s.enter(ctx); out.Fate != Done {
+	if out := s.enterToWork(ctx); out.Fate != Done {
 		return out
 	}
-	if out := s.checkWrites(ctx); out.Fate != Done {
-		return out
-	}
-	if c.learn(converted) {
+	if !c.converted {
 		var err error
 		if c.args, err = s.conn.Convert(s.args[:0], c.Named, c.Args); err != nil {
 			return refused(err)
 		}
-		s.args = nil
+		s.args, c.converted, c.sending.began = nil, true, s.server.TraceStart()
 	}
-	if c.sending.began.IsZero() {
-		c.sending.began = s.server.TraceStart()
-	}
-	rows, out := s.attempt(ctx, c)
-	if out.Fate == NotSent && s.phase != lost {
-		return out
-	}
-	if s.phase != lost && cap(c.args) <= maxKeptArgs {
-		clear(c.args)
-		s.args = c.args
-	}
-	if rows != nil {
-		return s.openRows(ctx, rows, c)
-	}
-	s.trace(ctx, c.SQL, c.sending.began, out.Err)
-	c.sending.began = time.Time{}
-	return out
-}
-
-func (s *Session) trace(ctx context.Context, sql string, began time.Time, err error) {
-	if !began.IsZero() {
-		s.server.TraceStatement(ctx, s.Schema.Load(), sql, s.scanMode(), began, err)
-	}
-}
-
-// attempt sends a statement at most once. A query that succeeds is left under watch.
-func (s *Session) attempt(ctx context.Context, c *Call) (transport.Rows, Outcome) {
-	a := &c.sending
-	s.watch.Start(ctx, s.queryTimeout(ctx), c.paused, c.SQL)
+	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, c.SQL)
 	if out := s.makeReady(ctx, c); out.Fate != Done {
-		return nil, s.endUnsent(out)
+		return s.endUnsent(out)
 	}
-	if !s.watch.Sending(!a.effects.Has(sqlscan.Rebuilds)) {
-		s.conn.Unboard()
-		return nil, s.endUnsent(refused(s.watch.Interrupted()))
+	a := &c.sending
+	if !s.board(a) {
+		return s.endUnsent(refused(s.watch.Interrupted()))
 	}
-
 	var stmt *transport.Stmt
 	if a.prepared != nil {
 		stmt = a.prepared.Stmt
 	}
 	var rows transport.Rows
 	var err error
-	s.moveTo(sending)
 	if c.WantsRows {
 		rows, err = s.conn.Query(stmt, c.SQL, c.args)
 	} else {
 		c.Result, err = s.conn.Exec(stmt, c.SQL, c.args)
 	}
-	s.moveTo(ready)
-
-	var otherErr error
-	switch a.switchErr, otherErr = s.recordSteps(); {
-	case s.foundSick(err) && !a.effects.Has(sqlscan.Calls|sqlscan.Several):
-		a.switchErr = nil
-		return nil, s.endUnsent(notSent(s.loss))
-	case a.switchErr == nil && otherErr == nil, err != nil && s.conn.Lost(err):
-	case stmt == nil:
-		return nil, s.guardFailed(c, err)
-	case otherErr != nil || s.tx.live():
-		return nil, s.dropResult(a, rows, cmp.Or(a.switchErr, otherErr))
+	s.recordGuard()
+	if a.prepared != nil {
+		s.recordRun(c, err)
 	}
-	if err != nil {
-		return nil, s.failed(c, err)
-	}
-	if s.sent(a.effects); c.WantsRows {
-		return rows, done
-	}
-	return nil, s.settleExec(a, s.endWatch())
-}
-
-// makeReady does all that must come before the statement, or puts it in the same flight.
-func (s *Session) makeReady(ctx context.Context, c *Call) Outcome {
-	a := &c.sending
-	if out := s.resetForStranger(ctx); out.Fate != Done {
+	if out := s.judge(a, err); out.Fate != Done {
 		return out
 	}
-	s.cache.Trim() // a long lease must give way too when the server runs out of statements
-	onServer := c.Kept || len(c.args) > 0 && (!s.conn.Login.InterpolateParams || c.learnt&unescapable != 0)
-	s.lookUp(c, onServer)
-	// Turning multi-statements off would wipe ROW_COUNT(), and a prepared statement never has them.
-	if !onServer && a.effects.Has(sqlscan.ReadsDiagnostics) && s.statements > 0 && s.conn.NeedsSingle(c.SQL, c.args) &&
-		strings.Contains(strings.ToUpper(c.SQL), "ROW_COUNT") {
-		onServer = true
-		s.lookUp(c, onServer)
+	if rows != nil {
+		return s.openRows(ctx, rows, c)
 	}
+	return s.settle(a, err, false)
+}
+
+// maxKeptArgs bounds the room that a connection keeps for arguments.
+const maxKeptArgs = 256
+
+// Finish comes after a call's last attempt, which was on this session. It returns the caller's error.
+func (s *Session) Finish(ctx context.Context, c *Call, err error, stillHeld bool) error {
+	if stillHeld && s.args == nil && cap(c.args) <= maxKeptArgs {
+		clear(c.args)
+		s.args, c.args = c.args, nil
+	}
+	if c.Rows != nil { // which finish it when they end
+		return nil
+	}
+	return s.finish(ctx, &c.sending, err)
+}
+
+func (s *Session) finish(ctx context.Context, a *attempt, err error) error {
+	if err != nil && a.partial {
+		err = repeat.MarkPartial(err)
+	}
+	if !a.began.IsZero() {
+		s.server.TraceStatement(ctx, s.Schema.Load(), a.sql, s.scanMode(), a.began, err)
+	}
+	return err
+}
+
+// makeReady plans the statement's flight, and does all that cannot go in it.
+func (s *Session) makeReady(ctx context.Context, c *Call) Outcome {
+	a := &c.sending
+	s.claim()
+	s.cache.Trim() // a long lease must give way too when the server runs out of statements
+	binary := c.Kept || c.OnServer || len(c.args) > 0 && !s.conn.Login.InterpolateParams
+	s.lookUp(c, binary)
+	// Turning multi-statements off would wipe ROW_COUNT(), and a prepared statement never has them.
+	binary = binary || a.effects.Has(sqlscan.ReadsDiagnostics) && s.statements > 0 && s.conn.NeedsSingle(c.SQL, c.args) &&
+		strings.Contains(strings.ToUpper(c.SQL), "ROW_COUNT")
 	if err := s.admit(&c.Statement, a.effects); err != nil {
 		return refused(err)
 	}
-	if out := s.noteAssignments(a); out.Fate != Done {
+	if out := s.listAllDue(ctx, a); out.Fate != Done {
 		return out
 	}
-	if out := s.listDue(a.effects, true); out.Fate != Done {
+	if !s.due.AllowsCached() {
+		a.prepared = nil
+	}
+
+	st := flight.Statement{SQL: c.SQL, Binary: binary, Escaped: len(c.args) > 0, ReadsDiagnostics: a.effects.Has(sqlscan.ReadsDiagnostics)}
+	st.ArgumentBytes, st.Joinable = s.conn.Inspect(c.SQL, c.args)
+	st.Joinable = st.Joinable && !a.effects.Has(sqlscan.Streams)
+	var holes sqlscan.Placeholders
+	if a.prepared != nil {
+		st.Cached, st.ID = true, a.prepared.Stmt.ID
+		s.cache.Hit(a.prepared)
+	} else if binary {
+		holes = sqlscan.FindPlaceholders(c.SQL, s.scanMode())
+		st.ID = s.predictID(c, holes)
+		s.cache.DropSpare()
+	}
+	if out := s.plan(c, &st); out.Fate != Done || !binary {
 		return out
 	}
-	if onServer && a.prepared == nil {
-		if out := s.prepare(c); out.Fate != Done {
+	if a.prepared == nil {
+		if out := s.prepare(c, holes.Bare); out.Fate != Done {
 			return out
 		}
 	}
-	if onServer {
-		if err := a.prepared.Bind(c.args); err != nil {
-			return refused(err)
-		}
-	}
-	switch steps := s.due.list(); {
-	case len(steps) == 0, s.due.has(sqlModeStep): // the driver must read its OK before it escapes an argument
-	case onServer && s.mayGoAhead(a):
-		s.conn.Board(steps)
-		return done
-	case !onServer && c.learnt&unguardable == 0 && !a.effects.Has(sqlscan.Streams) && s.conn.CanGuard(steps, c.SQL, c.args):
-		s.conn.Guard(steps)
-		return done
-	}
-	return s.awaitSteps(!onServer && s.conn.NeedsSingle(c.SQL, c.args))
+	return refused(transport.CheckCount(a.prepared.NumInput(), len(c.args)))
 }
 
-// listDue lists the steps that a statement needs to be prepared, or also to run.
-func (s *Session) listDue(effects sqlscan.Effects, toRun bool) Outcome {
+// listAllDue is listDue for a statement that is about to run, in its transaction.
+func (s *Session) listAllDue(ctx context.Context, a *attempt) Outcome {
+	if out := s.confirmTx(a.effects); out.Fate != Done {
+		return out
+	}
 	// Only before the first statement can a reading disturb nothing of the caller's.
 	if s.statements == 0 && !s.tx.owesEnd() && s.shared.Budget.ClaimReading() {
 		if err := s.readRoom(); err != nil {
-			defer func() { _ = s.markLostAfter(err) }()
-			return s.commandFailed(err)
+			return notSent(s.markLostAfter(err))
 		}
 	}
-	if out := s.listPlace(); out.Fate != Done {
-		return out
+	out := s.listDue(ctx, a.effects)
+	if out.Fate == Done {
+		out = s.noteAssignments(a)
 	}
-	if s.untidy && s.statements == 0 && !s.tx.owesEnd() {
-		s.due.add(tidyStep, transport.Text(s.conn.Rollback))
+	s.listTx()
+	return out
+}
+
+// plan makes the flight for what is due, and sends the part that the statement must wait for.
+func (s *Session) plan(c *Call, st *flight.Statement) Outcome {
+	link := s.conn.Link()
+	link.Flies = link.Flies && !c.Apart
+	f := &s.flight
+	f.Plan(&s.due, st, link)
+	if !f.Apart || len(f.Guard) == 0 { // the transport turns multi-statements off for a text that needs it
+		return done
 	}
-	if out := s.listVariables(); out.Fate != Done || !toRun {
-		return out
+	return s.awaitGuard(link, !st.Binary && !st.Joinable)
+}
+
+// board puts the planned flight in front of the next call to the driver, unless the call has been interrupted.
+func (s *Session) board(a *attempt) bool {
+	s.conn.Board(&s.flight)
+	if !s.watch.Sending(!a.effects.Has(sqlscan.Rebuilds)) {
+		s.conn.Unboard()
+		return false
 	}
-	return s.listMode(effects)
+	s.conn.CountWarnings(s.tx.open())
+	s.moveTo(sending)
+	return true
+}
+
+// judge comes after recordGuard, and takes the driver's error for the flight's statement. If that has
+// reached the server, the outcome is Done and the watch goes on. Any other ends the call.
+func (s *Session) judge(a *attempt, err error) Outcome {
+	s.moveTo(ready)
+	verdict, failed := s.flight.Judge(err)
+	switch {
+	case errors.Is(err, driver.ErrSkip):
+		return s.endUnsent(retry(Unescapable, err))
+	case errors.Is(err, driver.ErrBadConn) && !a.effects.Has(sqlscan.Streams): // the driver wrote nothing
+		return s.endUnsent(notSent(s.markLost(pool.Dead, err)))
+	case verdict == flight.Unsent:
+		return s.endUnsent(refused(s.lossOr(err)))
+	case verdict == flight.Blocked, verdict == flight.NoSuchID && failed != nil:
+		return s.endUnsent(s.guardFailed(failed))
+	case verdict == flight.NoSuchID:
+		return s.endUnsent(s.missedID(err))
+	case !a.effects.Has(mayRunInParts) && s.retireIfSick(err):
+		return s.endUnsent(notSent(s.loss))
+	}
+	s.sent(a)
+	if verdict == flight.Misplaced {
+		return s.settleMisplaced(a, failed.Err)
+	}
+	return done
 }
 
 // sent records what a statement may have done, whether or not it succeeded.
-func (s *Session) sent(effects sqlscan.Effects) {
+func (s *Session) sent(a *attempt) {
 	s.statements++
 	s.counts.Statements.Add(1)
-	s.did |= effects
-	if effects.Has(sqlscan.SwitchesSchema) {
+	s.did |= a.effects
+	s.noteStatementInTx(a)
+	if a.effects.Has(sqlscan.SwitchesSchema) {
 		s.switches++
 	}
-	switch {
-	case s.tx.state == pending:
-		s.tx.state = started
-	case s.tx.state == none && (effects.Has(sqlscan.Calls) || effects.Has(sqlscan.Commits) && s.conn.Chains):
-		s.tx.state = stray
+	if a.effects.Has(sqlscan.Prepares) {
+		s.conn.IDs.Lose()
 	}
-	if s.tx.state != started || effects.Has(sqlscan.Commits|sqlscan.Calls|sqlscan.Alters) {
+	if a.effects.Has(sqlscan.Calls) && s.server.Plan().SchemaRole != "" {
+		s.owes |= owesUse
+	}
+	if a.commits {
 		s.cache.TablesMayChange()
 	}
-}
-
-// guardFailed ends a call whose text the server never reached.
-func (s *Session) guardFailed(c *Call, err error) Outcome {
-	c.sending.switchErr = nil
-	if s.conn.Means(err, dialect.Syntax) && c.learn(unguardable) {
-		return s.endUnsent(notSent(err))
-	}
-	return s.endUnsent(refused(err))
-}
-
-// maxRetries bounds the attempts of a statement whose tables keep changing.
-const maxRetries = 3
-
-// failed decides whether a statement that failed gets another attempt. It does
-// only if it is certain that none of it ran.
-func (s *Session) failed(c *Call, err error) Outcome {
-	s.orphanIfLost(err, c.sending.effects)
-	a, end := &c.sending, s.endWatch()
-	undisturbed := end.Cause == nil && a.switchErr == nil && s.phase != lost
-	again := undisturbed && a.resendable()
-	switch {
-	case errors.Is(err, driver.ErrSkip) && c.learn(unescapable):
-		if end.Cause != nil {
-			return refused(end.Cause)
-		}
-		return notSent(err)
-	case errors.Is(err, driver.ErrBadConn) && again: // the driver wrote nothing
-		return notSent(s.markLost(pool.Dead, err))
-	case a.prepared != nil && s.conn.Means(err, dialect.Forgotten):
-		if s.forgetStatements(); undisturbed && c.retries < maxRetries {
-			c.retries++
-			return notSent(err)
-		}
-	case !again:
-	case a.prepared != nil && s.conn.Means(err, dialect.Outdated) && c.retries < maxRetries:
-		s.cache.Discard(a.prepared)
-		c.retries++
-		return notSent(err)
-	case !s.Untouched():
-	case s.conn.Means(err, dialect.NoSchema) && s.current.Name != "" && c.learn(switched):
-		s.forgetSchema()
-		return notSent(err)
-	case s.server.Plan().RetryReadOnly && c.learnt&redialed == 0 && s.noteDemotion(err, TxOptions{}):
-		c.learn(redialed)
-		return notSent(s.markLost(pool.Demoted, err)) // so the lease is moved to a new connection
-	}
-	s.sent(a.effects)
-	return s.settle(a, err, end)
 }

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -13,29 +15,86 @@ const (
 	keepStateAdvice = "Put session variables in the DSN, or run the statements on one *sql.Conn, *sql.Tx or caelus.Conn"
 
 	lostSetUp = "an earlier call only set up its session or left a transaction open, and that ended with the call. " + keepStateAdvice
+	takenBack = "an earlier call set up its session, and the pool has had to take that connection back. " + keepStateAdvice
 	loneSetUp = "this statement only sets up a session or leaves a transaction open, and that ends with the call. " + keepStateAdvice
 
 	readsPrevious = "this statement reads what an earlier one left on the connection, which here was another borrower's. " +
 		"Use the Result of that call, or run both on one *sql.Conn, *sql.Tx or caelus.Conn"
 )
 
-// admit refuses a statement that would silently do other than the caller expects.
+// admit refuses a statement that would silently do other than the caller expects, or that it may not run.
 func (s *Session) admit(st *Statement, effects sqlscan.Effects) error {
+	if err := s.checkRole(st.SQL, effects); err != nil {
+		return err
+	}
+	if err := s.checkInputs(st.SQL, effects); err != nil {
+		return err
+	}
 	switch {
 	case effects.Has(sqlscan.ReadsPrevious) && s.statements == 0:
 		return s.strictly(&s.shared.warned.previous, readsPrevious, st.SQL)
 	case effects.Has(sqlscan.SetsUp) && st.Alone:
 		return s.strictly(&s.shared.warned.setUp, loneSetUp, st.SQL)
-	case effects.Has(sqlscan.SetsAutocommit) && s.tx.state == started && s.autocommit != Autocommit:
-		return s.Explain(ErrSessionState, "setting autocommit here would commit the transaction; the pool owns that variable")
+	case s.server.IsReplica() && !s.conn.Origin.ReadOnly && effects.Has(sqlscan.Writes) && effects.Has(sqlscan.NeedsSchema):
+		// The pool stands in for a replica that will not make its sessions read-only.
+		return &mysql.MySQLError{Number: 1792, SQLState: [5]byte{'2', '5', '0', '0', '6'}, Message: "Cannot execute statement in a READ ONLY transaction"}
 	}
-	return s.refuseWrite(effects)
+	return nil
 }
 
-// lostSetUp returns an error if all that the lease has done is to set up its session.
-func (s *Session) lostSetUp() error {
-	if s.setUp == "" || s.statements != 1 {
+// checkRole refuses whatever could leave the schema's role, since the account holds every tenant's.
+func (s *Session) checkRole(sql string, effects sqlscan.Effects) error {
+	if s.server.Plan().SchemaRole == "" || s.Schema.Load().admin {
 		return nil
+	}
+	if effects.Has(sqlscan.Escalates|sqlscan.Several) || s.borrowerRules() && sqlscan.MayEscalateInSomeMode(sql, s.scanMode()) {
+		return s.Explain(ErrRoleSwitch, "under schema_role a text may not set or grant roles, change accounts, run dynamic SQL, or be "+
+			"a compound statement or several statements. The statement: "+sqlscan.Redact(sql, s.conn.Mode))
+	}
+	return nil
+}
+
+// checkInputs refuses to read a user variable whose value was dropped with an earlier call.
+func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
+	if !effects.Has(sqlscan.ReadsVariable) || s.borrowerRules() || s.shared.dropped.IsEmpty() {
+		return nil
+	}
+	for _, name := range sqlscan.Inputs(sql, s.scanMode()) {
+		if !s.want.Has(name) && !s.variables.Assigns(name) && s.shared.dropped.Has(s.Schema.Load().Name, name, effects.Has(sqlscan.Calls)) {
+			return s.Explain(ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
+				"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
+		}
+	}
+	return nil
+}
+
+// noteSetUp takes a statement that has succeeded.
+func (s *Session) noteSetUp(a *attempt) {
+	if a.effects.Has(sqlscan.SetsUp) && !s.tx.open() {
+		s.setUp = a.sql
+	}
+	s.assigned = s.assigned || a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp)
+}
+
+// noteDroppedVariables takes a lease that is ending. If it has had no statement to read what it assigned, a later one may try.
+func (s *Session) noteDroppedVariables() {
+	if !s.assigned || s.statements > 1 && !s.parked {
+		return
+	}
+	for _, name := range s.variables.Assignments() {
+		if !s.want.Has(name) && s.conn.Origin.Values[name] == "" {
+			s.shared.dropped.Add(s.Schema.Load().Name, name, s.did.Has(sqlscan.Calls))
+		}
+	}
+}
+
+// lostSetUp returns an error if all that the lease has done is to set up its session, or if it was parked for that.
+func (s *Session) lostSetUp() error {
+	switch {
+	case s.setUp == "" || s.statements != 1 && !s.parked:
+		return nil
+	case s.parked:
+		return s.Explain(ErrSessionState, takenBack+". The statement: "+sqlscan.Redact(s.setUp, s.conn.Mode))
 	}
 	// Logged even when strict, since the next call may be one whose error is dropped.
 	s.warnOnce(&s.shared.warned.setUp, lostSetUp, s.setUp)

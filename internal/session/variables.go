@@ -8,8 +8,6 @@ import (
 
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/sqlscan"
-	"github.com/caelus/caelus/internal/stmtcache"
-	"github.com/caelus/caelus/internal/transport"
 	"github.com/caelus/caelus/internal/vars"
 )
 
@@ -47,21 +45,11 @@ func (s *Session) scanMode() sqlscan.Mode {
 	return s.mode
 }
 
-// hasUnknownVariables reports whether statements may have given user variables types of their own.
-func (s *Session) hasUnknownVariables() bool {
-	return s.did.Has(sqlscan.Assigns|sqlscan.Calls) || s.reservedFor != nil
+func (s *Session) forgetVariables() {
+	s.variables.Open(vars.Login{Values: s.conn.Origin.Values, Complete: s.conn.Origin.Complete})
 }
 
-func (s *Session) variableTypes() string {
-	if s.hasUnknownVariables() {
-		return stmtcache.UnknownTypes + s.want.Types()
-	}
-	return s.want.Types()
-}
-
-var stepOfReach = [...]stepKind{vars.UserVariables: userVariablesStep, vars.Settings: settingsStep, vars.Parsing: sqlModeStep}
-
-// listVariables adds the SET that takes back earlier leases' variables, and gives this one's.
+// listVariables adds the assignments that take back earlier leases' variables, and give this one's.
 func (s *Session) listVariables() Outcome {
 	if !s.variables.Differs(s.want) {
 		return done
@@ -69,18 +57,18 @@ func (s *Session) listVariables() Outcome {
 	if out := s.askDefaults(s.variables.Unknown(s.want)); out.Fate != Done {
 		return out
 	}
-	if s.did.Has(sqlscan.Alters | sqlscan.Calls) {
+	if s.borrowerRules() {
 		s.variables.Doubt()
 	}
-	if text, reach := s.variables.Change(s.want, vars.Spelling{Charset: cmp.Or(s.conn.Charset, "utf8mb4"), Zone: s.conn.Login.Loc}); text != "" {
-		s.due.add(stepOfReach[reach], transport.Text(text))
-	} else {
+	assignments, changesMode := s.variables.Change(s.want, vars.Spelling{Charset: cmp.Or(s.conn.Charset, "utf8mb4"), Zone: s.conn.Login.Loc})
+	s.due.Variables, s.due.ChangesEscaping = assignments, s.due.ChangesEscaping || changesMode
+	if assignments == "" {
 		s.variables.Changed(s.want)
 	}
 	return done
 }
 
-// askDefaults reads variables before their first change, so that it can be undone.
+// askDefaults reads variables before their first change, so that it can be undone, where the login does not tell.
 func (s *Session) askDefaults(names []string) Outcome {
 	if len(names) == 0 {
 		return done

@@ -1,15 +1,16 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/gtid"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
-	"github.com/caelus/caelus/internal/transport"
 	"github.com/caelus/caelus/internal/writes"
 )
 
@@ -82,18 +83,16 @@ func (s *Session) sendCommit() error {
 	if s.writes == nil || !s.did.Has(mayWrite) {
 		return s.conn.Command(s.conn.Commit)
 	}
-	commit := []transport.Step{transport.Text(s.conn.Commit)}
-	if !s.conn.CanFly(commit) || !s.conn.HasPositions() {
+	if !s.conn.Link().Flies || !s.conn.HasPositions() {
 		defer s.oweCommit()
 		return s.conn.Command(s.conn.Commit)
 	}
-	s.conn.Board(commit)
+	commit := flight.Step{Text: s.conn.Commit}
+	s.conn.Ahead(&commit)
 	answer, err := dialect.SelectRow(s.conn, s.conn.PositionQuery())
-	if !commit[0].Done() {
-		if s.oweCommit(); commit[0].Err != nil {
-			return commit[0].Err
-		}
-		return err
+	if !commit.Done() {
+		s.oweCommit()
+		return cmp.Or(commit.Err, err)
 	}
 	s.wrote = true
 	if position, ok := s.positionIn(answer, err); ok {

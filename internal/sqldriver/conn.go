@@ -24,9 +24,12 @@ type conn struct {
 	lease     lease.Lease
 	tx        *tx // the last one
 	lost      lostSetUps
+	parked    []*parked
 	vars      *vars.Set // those of the context for which database/sql handed it out
 	turn      uint64    // how often database/sql has taken it back
 	closed    bool
+
+	contextUnseen bool // that context is not known
 }
 
 var (
@@ -45,6 +48,11 @@ func (c *conn) hold(ctx context.Context, intent session.Intent) (err error) {
 	if err := c.target.Follow(ctx); err != nil {
 		return err
 	}
+	if c.lease.IsZero() && len(c.parked) > 0 {
+		if err := c.unpark(ctx); err != nil {
+			return err
+		}
+	}
 	if c.lease.IsZero() {
 		if c.lease, err = lease.TakeWith(ctx, c.target, intent, cmp.Or(vars.From(ctx), c.vars)); err == nil {
 			c.connector.wrapper.lent(c.lease)
@@ -59,6 +67,9 @@ func (c *conn) hold(ctx context.Context, intent session.Intent) (err error) {
 
 // holdForWork is hold for a call that could depend on an earlier call's set-up.
 func (c *conn) holdForWork(ctx context.Context, intent session.Intent) error {
+	if err := c.checkVariablesKnown(ctx); err != nil {
+		return err
+	}
 	first := c.lease.IsZero()
 	if err := c.hold(ctx, intent); err != nil || len(c.lost) == 0 && !c.connector.orphans.any.Load() {
 		return err
@@ -155,8 +166,8 @@ func (c *conn) IsValid() bool {
 
 func (c *conn) release() {
 	c.turn++
-	c.vars = nil
-	if loan, ok := c.lease.Loan(); ok {
+	c.vars, c.contextUnseen = nil, false
+	if loan, ok := c.lease.Loan(); ok && !c.park(loan) {
 		at := placeOf(loan)
 		if err := c.lease.End(session.ReleaseStrictly); err != nil {
 			c.lost.add(at, err)
@@ -189,6 +200,12 @@ func (c *conn) Close() error {
 	// database/sql skips IsValid only when Conn.Raw has called the connection bad.
 	_ = c.lease.End(session.Discard)
 	c.lease = lease.Lease{}
+	for _, p := range c.parked {
+		l, lostSetUp := p.take()
+		if l.Release(); lostSetUp != nil {
+			c.lost.add(p.at, lostSetUp)
+		}
+	}
 	c.connector.orphans.adopt(c.lost)
 	c.connector.leave()
 	return nil

@@ -51,7 +51,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 		if !c.users.CompareAndSwap(n, n+1) {
 			continue
 		}
-		v := &conn{connector: c, target: c.target, vars: vars.From(ctx)}
+		v := &conn{connector: c, target: c.target, vars: vars.From(ctx), contextUnseen: openedForWaiter(ctx)}
 		if c.directory != nil {
 			v.target = c.directory.Routed()
 		}

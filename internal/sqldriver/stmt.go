@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 
+	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
 )
@@ -32,9 +33,12 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 // PrepareContext does no I/O on a routed handle: one statement serves all
 // tenants, so one tenant's outage must not fail it.
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	if err := c.checkVariablesKnown(ctx); err != nil {
+		return nil, err
+	}
 	s := &stmt{conn: c, template: session.Statement{SQL: query, Kept: true}, inputs: -1}
 	intent := s.template.Intent() // also hashes the text, once for all runs
-	if !c.target.IsRouted() {
+	if !c.target.IsRouted() && batch.From(ctx, query) == nil {
 		err := c.hold(ctx, intent)
 		if err == nil {
 			s.inputs, err = c.lease.Prepare(ctx, &s.template)

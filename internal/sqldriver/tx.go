@@ -19,7 +19,7 @@ func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	options, err := session.NewTxOptions(sql.IsolationLevel(opts.Isolation), opts.ReadOnly)
 	if err == nil {
-		err = c.holdForWork(ctx, options.Intent())
+		err = c.holdForWork(ctx, session.TxIntent())
 	}
 	if err == nil {
 		c.supersedeCancelledTx()

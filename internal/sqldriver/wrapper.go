@@ -2,7 +2,6 @@ package sqldriver
 
 import (
 	"log/slog"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -63,16 +62,13 @@ func (w *wrapperCheck) lent(l lease.Lease) {
 // calledThroughWrapper reports whether the call is one statement on a *sql.DB, and
 // not on a *sql.Conn or *sql.Tx, and whether other code stands between that and this package.
 func calledThroughWrapper() bool {
-	stack := make([]uintptr, 48)
-	frames, wrapped := runtime.CallersFrames(stack[:runtime.Callers(2, stack)]), false
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		if method, ok := strings.CutPrefix(frame.Function, "database/sql.(*DB)."); ok &&
-			slices.Contains([]string{"exec", "query", "prepare", "PingContext"}, method) {
+	wrapped := false
+	for name := range callers() {
+		method, ok := strings.CutPrefix(name, "database/sql.(*DB).")
+		if ok && slices.Contains([]string{"exec", "query", "prepare", "PingContext"}, method) {
 			return wrapped
 		}
-		wrapped = wrapped || !strings.HasPrefix(frame.Function, "database/sql.") && !strings.Contains(frame.Function, "/internal/sqldriver.")
+		wrapped = wrapped || !strings.HasPrefix(name, "database/sql.") && !strings.Contains(name, "/internal/sqldriver.")
 	}
 	return false
 }

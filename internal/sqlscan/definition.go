@@ -34,8 +34,10 @@ func (s *scanner) definition() {
 			s.add(upkeep(s.prev))
 			s.advance()
 		}
-	case "INDEX", "SEQUENCE", "USER", "ROLE":
+	case "INDEX", "SEQUENCE":
 		s.add(Commits)
+	case "USER", "ROLE":
+		s.add(Commits | Escalates)
 	case "VIEW":
 		s.add(Commits)
 		s.skipStatement()

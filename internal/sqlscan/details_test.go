@@ -7,7 +7,8 @@ import (
 )
 
 // details are the effects that refine a verdict. The other tests leave them out.
-const details = Assigns | GetsLock | Alters | OutlastsReset | ReadsVariable | LocksRows | CallsFunction
+const details = Assigns | GetsLock | Alters | OutlastsReset | ReadsVariable | LocksRows | CallsFunction |
+	NotDML | Prepares | Escalates | ReadsHistory
 
 func TestChangesAreToldApartByTheCleanUpThatTheyNeed(t *testing.T) {
 	for want, texts := range map[Effects][]string{

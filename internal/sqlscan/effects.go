@@ -68,6 +68,14 @@ const (
 	LocksRows
 	// CallsFunction means that a query may call a stored function, which may write.
 	CallsFunction
+	// NotDML means that the text may be other than a SELECT, INSERT, UPDATE, DELETE or REPLACE.
+	NotDML
+	// Prepares means that the text may leave a prepared statement on the connection.
+	Prepares
+	// Escalates means that the text may change the active role, or what an account or a role may do.
+	Escalates
+	// ReadsHistory means that the text may read the profiles or the optimizer's traces of earlier statements.
+	ReadsHistory
 )
 
 const (
@@ -79,7 +87,7 @@ const (
 	unknown = ordinary | Changes
 	// unreadable is the verdict on a text in which servers may find other
 	// statements than the lexer does.
-	unreadable = unknown | SwitchesSchema | Calls | Several
+	unreadable = unknown | SwitchesSchema | Calls | Several | NotDML | Prepares | Escalates
 
 	setsUp           = SetsUp | Changes
 	readsDiagnostics = ReadsDiagnostics | ReadsPrevious
@@ -92,6 +100,7 @@ var effectNames = [...]string{
 	"Changes", "SetsUp", "SwitchesSchema", "SetsAutocommit", "ReadsPrevious", "ReadsDiagnostics",
 	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes", "HidesKill", "Rebuilds",
 	"Assigns", "GetsLock", "Alters", "OutlastsReset", "ReadsVariable", "LocksRows", "CallsFunction",
+	"NotDML", "Prepares", "Escalates", "ReadsHistory",
 }
 
 // String lists the effects by name.

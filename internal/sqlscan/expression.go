@@ -9,7 +9,9 @@ func (s *scanner) observe() {
 	switch s.tok.kind {
 	case quotedName:
 		st.qualified = s.prev.kind == dot
+		s.observeHistory()
 	case word:
+		s.observeHistory()
 		if st.qualified = s.prev.kind == dot; st.query {
 			s.observeQueryWord()
 		}
@@ -42,6 +44,13 @@ func (s *scanner) observe() {
 	}
 }
 
+// observeHistory looks for the names of the tables, and of the variables that fill them.
+func (s *scanner) observeHistory() {
+	if name := s.tok.unquoted(); name.is("PROFILING") || name.is("OPTIMIZER_TRACE") {
+		s.add(ReadsHistory)
+	}
+}
+
 // observeSysVar follows @@name and @@scope.name.
 func (s *scanner) observeSysVar() {
 	name := s.tok.unquoted()
@@ -52,7 +61,7 @@ func (s *scanner) observeSysVar() {
 	switch {
 	case name.isOneOf("WARNING_COUNT", "ERROR_COUNT"):
 		s.add(readsDiagnostics)
-	case name.isOneOf("LAST_INSERT_ID", "IDENTITY", "LAST_GTID", "LAST_GTID", "TIDB_LAST_TXN_INFO", "TIDB_LAST_QUERY_INFO"):
+	case name.isOneOf("LAST_INSERT_ID", "IDENTITY", "LAST_GTID", "TIDB_LAST_TXN_INFO", "TIDB_LAST_QUERY_INFO"):
 		s.add(ReadsPrevious)
 	}
 }

@@ -23,6 +23,27 @@ func (p *purpose) note(st *statement) {
 
 func (p purpose) setsUp() bool { return p.prepares && !p.works || p.pending }
 
+// ofKind gives the effects that follow from the first token of a statement that has been read.
+func (st *statement) ofKind(first token) Effects {
+	var buf keywordBuffer
+	switch string(first.upper(&buf)) {
+	case "SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE":
+		return 0
+	case "SHOW", "SAVEPOINT", "RELEASE", "COMMIT", "ROLLBACK", "USE":
+		return NotDML
+	case "SET", "DO": // some servers let a function that these call run dynamic SQL
+		if !st.effects.Has(CallsFunction) {
+			return NotDML
+		}
+	case "GRANT", "REVOKE", "PREPARE", "EXECUTE":
+		return NotDML | Prepares | Escalates
+	}
+	if first.kind == openParen {
+		return 0
+	}
+	return NotDML | Prepares
+}
+
 // onlyLocks reports whether a statement that has been read is there for its GET_LOCK.
 func (st *statement) onlyLocks() bool {
 	return st.selects && st.getsLock && !st.callsMore && !st.hasTable

@@ -105,7 +105,7 @@ func (s *scanner) conclude(e Effects) Effects {
 	case s.lex.ambiguous:
 		e = e&^certain | unreadable
 	case s.lex.unclosed:
-		e = e&^certain | unknown
+		e = e&^certain | unknown | NotDML | Prepares
 	case e.Has(SetsAutocommit):
 		e &^= Commits
 	}
@@ -124,10 +124,13 @@ func (s *scanner) readStatement() {
 	s.stmt = statement{}
 	versioned := s.lex.versioned
 	for s.tok.is("SET") && s.peek().is("STATEMENT") {
+		s.add(NotDML | Prepares)
 		s.statementVariables()
 	}
+	first := s.tok
 	s.classify()
 	s.finish()
+	s.add(s.stmt.ofKind(first))
 	if s.stmt.onlyLocks() {
 		s.add(SetsUp)
 	}

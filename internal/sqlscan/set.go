@@ -7,8 +7,11 @@ func (s *scanner) set() {
 	s.skip()
 	if s.tok.isOneOf("DEFAULT", "RESOURCE") {
 		// DEFAULT ROLE and RESOURCE GROUP have lists that are not assignments.
-		if s.giveUp(); s.tok.is("RESOURCE") {
+		s.giveUp()
+		if s.tok.is("RESOURCE") {
 			s.add(OutlastsReset)
+		} else {
+			s.add(Escalates)
 		}
 		return
 	}
@@ -34,6 +37,9 @@ func (s *scanner) set() {
 
 // assignment reads the target of one assignment.
 func (s *scanner) assignment(global bool) {
+	if s.tok.isOneOf("ROLE", "PASSWORD", "DEFAULT", "AUTHORIZATION") {
+		s.add(Escalates)
+	}
 	switch {
 	case s.tok.kind == sysVar:
 		s.skip()
@@ -50,6 +56,7 @@ func (s *scanner) assignment(global bool) {
 	case s.tok.isOneOf("NAMES", "CHARSET", "CHARACTER", "CHAR"):
 		global, s.stmt.changesMode = false, true
 	}
+	s.observeHistory()
 	switch name := s.tok.unquoted(); {
 	case name.kind != word && name.kind != userVar, name.is("DEFAULT"):
 		s.giveUp()

@@ -67,6 +67,9 @@ func (s *scanner) classify() {
 		s.definition()
 	case "TRUNCATE", "RENAME", "GRANT", "REVOKE":
 		s.add(ordinary | Commits)
+		if s.peek().is("USER") {
+			s.add(Escalates)
+		}
 	case "ANALYZE", "CHECK", "OPTIMIZE", "REPAIR":
 		s.maintenance()
 	case "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR", "DECLARE":
@@ -76,6 +79,7 @@ func (s *scanner) classify() {
 			s.compound()
 		}
 		s.giveUp()
+		s.add(Escalates)
 	}
 }
 
@@ -91,6 +95,9 @@ func (s *scanner) show() {
 		s.add(readsDiagnostics)
 	} else {
 		s.add(NeedsSchema)
+	}
+	if s.tok.isOneOf("PROFILE", "PROFILES") {
+		s.add(ReadsHistory)
 	}
 }
 
@@ -203,6 +210,6 @@ func upkeep(verb token) Effects {
 // it does, so it always counts as a change.
 func (s *scanner) compound() {
 	s.giveUp()
-	s.add(Calls)
+	s.add(Calls | Escalates)
 	s.skipBody()
 }

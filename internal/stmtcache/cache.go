@@ -29,6 +29,7 @@ type Cache struct {
 	// spare is the one statement outside the lists, so that a lease that repeats an
 	// uncached statement prepares it once.
 	spare *Statement
+	spent bool
 	// evicted remembers recent evictions: a statement that comes back soon is
 	// proven too, or a new working set could never displace an old one.
 	evicted *[512]uint32 // nil until the first
@@ -56,32 +57,50 @@ func (c *Cache) Init(budget *Budget, tags *pool.Tags, counts *Counts) {
 
 func (c *Cache) len() int { return c.trial.len + c.proven.len }
 
-// Find returns the cached statement that runs name with args as a new one would, or nil.
-func (c *Cache) Find(name *Name, args []driver.Value) *Statement {
+// Find returns a cached statement that can run name with args, or nil. With exact, it must be
+// certain to do just what a new one would. Otherwise it may differ as one that the caller keeps does.
+func (c *Cache) Find(name *Name, args []driver.Value, exact bool) *Statement {
 	for p := c.byKey[name.Key]; p != nil; p = p.sameKey {
 		if !p.runs(name, args) {
 			continue
 		}
-		if p.epoch != c.epoch && !p.survivesMigration(args) {
+		if c.fits(p, args, exact) {
+			return p
+		}
+		if !exact {
 			c.Discard(p)
-			return nil
 		}
-		if p.ran { // a caller's Prepare and its first run are one use
-			c.counts.Hits.Add(1)
-			p.list.remove(p)
-			c.proven.push(p)
-		}
-		return p
+		break
 	}
 	return nil
 }
 
 // FindSpare is Find for the statement that SetAside took.
-func (c *Cache) FindSpare(name *Name, args []driver.Value) *Statement {
-	if p := c.spare; p != nil && p.runs(name, args) && (p.epoch == c.epoch || p.survivesMigration(args)) {
+func (c *Cache) FindSpare(name *Name, args []driver.Value, exact bool) *Statement {
+	if p := c.spare; p != nil && !c.spent && p.runs(name, args) && c.fits(p, args, exact) {
 		return p
 	}
 	return nil
+}
+
+func (c *Cache) fits(p *Statement, args []driver.Value, exact bool) bool {
+	sameTables := p.epoch == c.epoch
+	if exact {
+		return p.Bare && (!p.keepsTypes || sameTables && p.survivesMigration(args))
+	}
+	return sameTables || p.survivesMigration(args)
+}
+
+// Hit records the use of a statement that was found.
+func (c *Cache) Hit(p *Statement) {
+	if !p.ran { // a caller's Prepare and its first run are one use
+		return
+	}
+	c.counts.Hits.Add(1)
+	if p.list != nil {
+		p.list.remove(p)
+		c.proven.push(p)
+	}
 }
 
 // TablesMayChange is called when the session lets go of its tables' metadata locks.
@@ -90,9 +109,10 @@ func (c *Cache) TablesMayChange() { c.epoch++ }
 
 // Keep caches a statement that was just prepared, or sets it aside if there is no room.
 func (c *Cache) Keep(p *Statement) {
-	if c.open(p); !c.add(p) {
+	c.open(p)
+	if !c.add(p) {
 		c.DropSpare()
-		c.spare = p
+		c.spare, c.spent = p, false
 	}
 }
 
@@ -100,14 +120,19 @@ func (c *Cache) Keep(p *Statement) {
 func (c *Cache) SetAside(p *Statement) {
 	c.open(p)
 	c.DropSpare()
-	c.spare = p
+	c.spare, c.spent = p, false
 }
 
 func (c *Cache) open(p *Statement) {
 	p.epoch, p.generation = c.epoch, c.generation
+	c.counts.Misses.Add(1)
 	c.count.Add(1)
 	c.budget.open.Add(1)
 }
+
+// Spend says that the statement which was set aside must not run again. It stays open until
+// the next Trim, since closing it then costs no write of its own, and after a reset nothing.
+func (c *Cache) Spend() { c.spent = true }
 
 // DropSpare closes the statement that was set aside.
 func (c *Cache) DropSpare() {
@@ -130,7 +155,6 @@ func (c *Cache) Has(id uint32) bool {
 
 // add reports false if the budget has no room for p even in an empty cache.
 func (c *Cache) add(p *Statement) bool {
-	c.counts.Misses.Add(1)
 	if len(p.name.SQL) > maxCachedSQL {
 		return false
 	}
@@ -229,8 +253,11 @@ func (c *Cache) Overdrawn() bool {
 	return n > 0 && (!c.budget.allows(n) || c.purges.Load() != c.budget.purges.Load())
 }
 
-// Trim closes the cached statements that the budget no longer allows.
+// Trim closes a spent statement, and the cached ones that the budget no longer allows.
 func (c *Cache) Trim() {
+	if c.spent { // first, since one that SQL's PREPARE made has its id only until another is looked up
+		c.DropSpare()
+	}
 	purges := c.budget.purges.Load()
 	purge := purges != c.purges.Load()
 	if purge {

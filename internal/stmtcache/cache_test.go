@@ -60,15 +60,15 @@ func newSession(b *Budget) (*session, *ledger) {
 func use(t *testing.T, s *session, key Key, schema, sql string, arg driver.Value) *Statement {
 	t.Helper()
 	name, args := Name{Key: key, Schema: schema, SQL: sql}, []driver.Value{arg}
-	p := s.Find(&name, args)
-	if p == nil {
+	p := s.Find(&name, args, false)
+	if p != nil {
+		s.Hit(p)
+	} else {
 		s.ledger.open++
 		p = New(new(transport.Stmt), 1, name, 0, false)
 		s.Keep(p)
 	}
-	if err := p.Bind(args); err != nil {
-		t.Fatal(err)
-	}
+	p.Bind(args)
 	return p
 }
 

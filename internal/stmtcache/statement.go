@@ -19,17 +19,14 @@ type Name struct {
 	Schema, SQL string
 	// Settings stands for the system variables that the lease's context has set.
 	Settings string
-	// VariableTypes stands for the types of the session's user variables.
-	VariableTypes string
 }
-
-// UnknownTypes is the VariableTypes of a session whose own statements may have set variables.
-const UnknownTypes = "?"
 
 // A Statement is prepared on the server. It stays bound to the schema that was current then.
 type Statement struct {
 	Stmt    *transport.Stmt // nil once it is closed
 	Effects sqlscan.Effects
+	// Bare is as for sqlscan.Placeholders.
+	Bare bool
 
 	name  Name
 	types []argType
@@ -50,12 +47,12 @@ func New(stmt *transport.Stmt, placeholders int, name Name, effects sqlscan.Effe
 	return &Statement{Stmt: stmt, Effects: effects, name: name, types: make([]argType, placeholders), keepsTypes: keepsTypes}
 }
 
+// Ran reports whether the statement has had a Bind.
+func (p *Statement) Ran() bool { return p.ran }
+
 // NumInput returns the number of placeholders.
 func (p *Statement) NumInput() int { return len(p.types) }
 
 func (p *Statement) runs(name *Name, args []driver.Value) bool {
-	if p.keepsTypes && p.Effects.Has(sqlscan.ReadsVariable) && p.name.VariableTypes != name.VariableTypes {
-		return false
-	}
 	return p.name.Schema == name.Schema && p.name.SQL == name.SQL && p.name.Settings == name.Settings && p.accepts(args)
 }

@@ -79,6 +79,15 @@ func textType[T string | []byte](text T, plain argType, keepsTypes bool) argType
 	return plain
 }
 
+// Types returns a hash of the arguments' types.
+func Types(args []driver.Value) (hash uint64) {
+	p := Statement{keepsTypes: true}
+	for _, arg := range args {
+		hash = hash*0x100000001b3 + uint64(p.typeOf(arg)) + 1
+	}
+	return hash
+}
+
 // accepts reports whether args agree with the types fixed so far. A wrong count
 // is left for the run to report.
 func (p *Statement) accepts(args []driver.Value) bool {
@@ -96,17 +105,13 @@ func (p *Statement) accepts(args []driver.Value) bool {
 }
 
 // Bind fixes the types that args are the first to give.
-func (p *Statement) Bind(args []driver.Value) error {
-	if err := transport.CheckCount(len(p.types), len(args)); err != nil {
-		return err
-	}
+func (p *Statement) Bind(args []driver.Value) {
 	p.ran = true
 	for i, fixed := range p.types {
 		if fixed == nullArg {
 			p.types[i] = p.typeOf(args[i])
 		}
 	}
-	return nil
 }
 
 // The protocol's numbers for the types that MySQL gives to parameters.
@@ -133,7 +138,7 @@ func (p *Statement) survivesMigration(args []driver.Value) bool {
 	if !p.keepsTypes || len(args) != len(p.types) {
 		return true
 	}
-	if len(p.Stmt.Params) != len(args) { // there is no tap to say
+	if len(p.Stmt.Params) != len(args) { // the server has not said
 		return false
 	}
 	for i, param := range p.Stmt.Params {

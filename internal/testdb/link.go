@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"encoding/hex"
 	"net"
 	"regexp"
 	"slices"
@@ -30,13 +31,14 @@ type link struct {
 	ctx            context.Context // done once the link is cut
 	cancel         context.CancelFunc
 
-	behind bool // the last command had more of its write behind it
+	opaque atomic.Bool // its packets cannot be read
+	newest []byte      // the SQL of the last prepare
+	behind bool        // the last command had more of its write behind it
 
 	deaf atomic.Bool // the client gets no more replies
 
 	mu         sync.Mutex // guards the rest, which requests and replies share
 	due        []reply
-	text       []byte            // of the prepare among them
 	statements map[uint32][]byte // the SQL of each prepared statement
 }
 
@@ -96,6 +98,7 @@ func (l *link) forwardRequests() {
 			return
 		}
 		if first && isOpaque(packet) {
+			l.opaque.Store(true)
 			l.forwardUnread(in)
 			return
 		}
@@ -173,7 +176,13 @@ func (l *link) forwardOrReplace(in *bufio.Reader, size int, query []byte) bool {
 }
 
 // guardStep matches one of the statements that the pool puts in front of a text.
-var guardStep = regexp.MustCompile("^(USE `(?:[^`]|``)*`|SET (?:autocommit=|TRANSACTION |@)[^;]*|START TRANSACTION[^;]*|ROLLBACK AND NO CHAIN NO RELEASE|DO 0);\\S")
+var guardStep = regexp.MustCompile("^(USE `(?:[^`]|``)*`|SET (?:autocommit=|TRANSACTION |ROLE |profiling|optimizer_trace_limit|@)[^;]*|" +
+	`START TRANSACTION[^;]*|ROLLBACK AND NO CHAIN NO RELEASE|DO 0|DO \(SELECT 1 FROM [^;]*);\S`)
+
+// textInGuard finds the statement that a guard's last step prepares.
+var textInGuard = regexp.MustCompile(`@caelus_sql=X'(\w*)'`)
+
+const preparesInGuard = "PREPARE caelus_statement FROM @caelus_sql"
 
 // admit applies the relay's decision on a command, and reports whether to forward it.
 // more says that the same write holds another.
@@ -185,11 +194,21 @@ func (l *link) admit(code byte, body []byte, more bool) (replacement []byte, ok 
 			break
 		}
 		steps, body = append(steps, match[1]), body[len(match[1])+1:]
+		if text := textInGuard.FindSubmatch(match[1]); text != nil {
+			l.newest, _ = hex.AppendDecode(nil, text[1])
+		}
 	}
 	steps = append(steps, l.textOf(code, body))
 	replaced := false
 	for i, text := range steps {
 		c := Command{Conn: l.number, Code: code, Behind: l.behind, Guard: i < len(steps)-1}
+		expected := reply{guard: c.Guard}
+		if code == ComStmtPrepare {
+			l.newest = slices.Clone(text)
+			expected.prepared = l.newest
+		} else if i > 0 && string(text) == preparesInGuard {
+			c.Code, text = ComStmtPrepare, l.newest
+		}
 		action := l.relay.observe(c, text)
 		if !l.pause(action.Delay) || action.Fault == DropCommand {
 			return nil, false
@@ -199,7 +218,8 @@ func (l *link) admit(code byte, body []byte, more bool) (replacement []byte, ok 
 		}
 		if c.hasReply() {
 			l.behind = more || c.Guard
-			l.expect(reply{action: action, onePacket: l.behind, guard: c.Guard}, code, text)
+			expected.action = action
+			l.expect(expected)
 		}
 		if action.Replace != "" {
 			steps[i], replaced = []byte(action.Replace), true
@@ -233,10 +253,12 @@ func (l *link) textOf(code byte, body []byte) []byte {
 func (l *link) statementText(id uint32, closing bool) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	text := l.statements[id]
+	text, known := l.statements[id]
 	if closing {
 		delete(l.statements, id)
-		l.text = text // the next prepare reuses its memory
+	}
+	if !known { // the pool has predicted its id
+		return l.newest
 	}
 	return text
 }

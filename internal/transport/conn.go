@@ -1,7 +1,5 @@
 // Package transport is the only caller of the driver's connection. It logs in,
 // sends commands one by one or as flights, and closes the socket.
-//
-// A flight is several commands in one write, whose replies are read in order.
 package transport
 
 import (
@@ -10,65 +8,88 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 )
 
 // Noop is a command that does nothing, and that a proxy passes on.
 const Noop = "DO 0"
 
 // A Conn is an open connection. It has one holder at a time; only Abort, Progress
-// and the exported fields, which never change, are for others.
+// and the exported fields other than IDs, which never change, are for others.
 type Conn struct {
 	dialect.Facts
-	Addr  string
-	Login *mysql.Config // what it was dialled with
-	Trip  time.Duration // how long its first command took
-	// TakesWrites is set unless the server has made the session read-only.
-	TakesWrites bool
+	Addr         string
+	Login        *mysql.Config // what it was dialled with
+	TimeTruncate time.Duration // the DSN's
+	Trip         time.Duration // how long its first command took
+	Origin       Origin
+	IDs          flight.IDs
 
-	driver      driverConn
-	tap         *tap // nil if there can be none
-	life        context.Context
-	abort       context.CancelFunc
-	carriesLife bool
-	status      *uint16 // the driver's copy of the server's flags
-	answered    *atomic.Bool
+	driver     driverConn
+	results    mysql.Result // the driver's, of the present command
+	tap        tap
+	compressed bool
+	life       context.Context
+	abort      context.CancelFunc
+	answered   *atomic.Bool
+	arg        driver.NamedValue // kept here so that checking it allocates nothing
 
-	flights
-	origin        origin
-	lastStatement uint32            // the id that the server gave last
-	arg           driver.NamedValue // kept here so that checking it allocates nothing
+	flies           bool
+	untried         *Trials        // set until a switch has shown that the server runs what follows a USE
+	flight          *flight.Flight // the one that has boarded
+	multi           multi
+	turnOn, turnOff flight.Step
 }
 
 // Exec runs stmt, or sends sql as text if stmt is nil, behind any steps that have boarded.
-func (c *Conn) Exec(stmt *Stmt, sql string, args []driver.Value) (driver.Result, error) {
+func (c *Conn) Exec(stmt *Stmt, sql string, args []driver.Value) (result driver.Result, err error) {
 	if err := c.begin(stmt, sql, args); err != nil {
 		return nil, err
 	}
-	result, err := c.driverExec(stmt, sql, args)
+	if stmt == nil {
+		result, err = c.driver.Exec(sql, args)
+	} else {
+		result, err = stmt.driver.Exec(args) //nolint:staticcheck // the context is the connection's: see connect
+	}
 	return result, c.finish(err)
 }
 
 // Query is Exec for a statement whose rows are wanted.
 func (c *Conn) Query(stmt *Stmt, sql string, args []driver.Value) (Rows, error) {
-	if err := c.begin(stmt, sql, args); err != nil {
+	err := c.begin(stmt, sql, args)
+	if err != nil {
 		return nil, err
 	}
-	raw, err := c.driverQuery(stmt, sql, args)
+	var raw driver.Rows
+	if stmt == nil {
+		raw, err = c.driver.Query(sql, args)
+	} else {
+		raw, err = stmt.driver.Query(args) //nolint:staticcheck // as in Exec
+	}
 	if err = c.finish(err); err != nil {
 		return nil, err
 	}
 	rows, ok := raw.(Rows)
 	if !ok {
 		c.Abort()
-		return nil, lacksMethod(raw)
+		return nil, errOtherDriver
 	}
 	return rows, nil
+}
+
+// CountWarnings says whether Warned will be asked about the next statements.
+func (c *Conn) CountWarnings(count bool) { c.tap.follows = count && !c.compressed }
+
+// Warned reports whether the statement whose reply has just been read had warnings, if that can be known.
+func (c *Conn) Warned() (warned, known bool) {
+	return c.tap.follows && c.tap.warnings() > 0, c.tap.follows
 }
 
 // Command sends one of the pool's own commands, and awaits it.
@@ -79,7 +100,10 @@ func (c *Conn) Command(text string) error {
 
 // Select runs one of the pool's own queries.
 func (c *Conn) Select(query string) ([]dialect.Row, error) {
-	rows, err := c.Query(nil, query, nil)
+	return c.read(c.Query(nil, query, nil))
+}
+
+func (c *Conn) read(rows Rows, err error) ([]dialect.Row, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -105,6 +129,8 @@ func textRow(columns []string, values []driver.Value) dialect.Row {
 			row[column] = string(v)
 		case bool: // with tinyInt1IsBool
 			row[column] = map[bool]string{false: "0", true: "1"}[v]
+		case float64: // as SQL spells a DOUBLE
+			row[column] = strconv.FormatFloat(v, 'e', -1, 64)
 		default:
 			row[column] = fmt.Sprint(v)
 		}
@@ -114,8 +140,8 @@ func textRow(columns []string, values []driver.Value) dialect.Row {
 
 // Ping sends the protocol's ping.
 func (c *Conn) Ping() error {
-	c.beginCall()
-	return c.finish(c.driver.Ping(c.callContext()))
+	c.tap.begin()
+	return c.finish(c.driver.Ping(context.Background()))
 }
 
 // Within runs f, and aborts the connection if ctx ends first.
@@ -132,7 +158,7 @@ func (c *Conn) Within(ctx context.Context, f func() error) error {
 // Alive reports whether the server has not closed the connection, as far as a
 // read that does not block can tell.
 func (c *Conn) Alive() bool {
-	return c.life.Err() == nil && (c.tap == nil || len(c.tap.unread) == 0) && c.driver.ResetSession(c.life) == nil
+	return c.life.Err() == nil && len(c.tap.unread) == 0 && c.driver.ResetSession(c.life) == nil
 }
 
 // Lost reports whether the connection is unusable after err.
@@ -154,10 +180,8 @@ func (c *Conn) Abort() { c.abort() }
 
 // Close ends the connection. The server rolls back whatever is open.
 func (c *Conn) Close() {
-	if c.tap != nil {
-		c.tap.finish()
-		c.tap.silent = c.life.Err() != nil
-	}
+	c.tap.finish()
+	c.tap.silent = c.life.Err() != nil
 	_ = c.driver.Close() // a goodbye that fails changes nothing
 	c.abort()
 }

@@ -3,9 +3,10 @@ package transport
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
+	"errors"
 	"net"
 	"reflect"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -19,10 +20,6 @@ type driverConn interface {
 	driver.NamedValueChecker
 	Exec(query string, args []driver.Value) (driver.Result, error)
 	Query(query string, args []driver.Value) (driver.Rows, error)
-
-	driver.ConnPrepareContext
-	driver.ExecerContext
-	driver.QueryerContext
 }
 
 // Rows is all that the driver's rows offer.
@@ -34,106 +31,67 @@ type Rows interface {
 	driver.RowsColumnTypeScanType
 }
 
-func connect(ctx context.Context, cfg *mysql.Config) (driverConn, error) {
-	connector, err := mysql.NewConnector(cfg)
+var errOtherDriver = errors.New("this version of github.com/go-sql-driver/mysql lacks something that Caelus needs; use the one in Caelus's go.mod")
+
+// connect logs in, and then reaches past the driver's API, which has no accessor for its socket.
+// A DialFunc would sit below TLS, and bypass the dialers that users have registered.
+//
+// It installs the tap. And it has the driver's watcher close the socket when c.life ends, which spares
+// each call two switches to that goroutine and lets Abort reach a connection that is running nothing.
+func (c *Conn) connect(ctx context.Context) error {
+	connector, err := mysql.NewConnector(c.Login)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	raw, err := connector.Connect(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	conn, ok := raw.(driverConn)
-	if !ok {
+	var ok bool
+	c.driver, ok = raw.(driverConn)
+	socket, watcher := field[net.Conn](raw, "netConn"), field[chan<- context.Context](raw, "watcher")
+	compressed, status := field[bool](raw, "compress"), field[uint16](raw, "status")
+	capabilities, extended := field[uint32](raw, "capabilities"), field[uint32](raw, "extCapabilities")
+	truncate := field[time.Duration](c.Login, "timeTruncate")
+	if result := reflect.ValueOf(raw).Elem().FieldByName("result"); result.IsValid() {
+		c.results, _ = reflect.NewAt(result.Type(), result.Addr().UnsafePointer()).Interface().(mysql.Result)
+	}
+	if !ok || socket == nil || watcher == nil || compressed == nil || status == nil || capabilities == nil || extended == nil ||
+		truncate == nil || c.results == nil {
 		_ = raw.Close()
-		return nil, lacksMethod(raw)
+		return errOtherDriver
 	}
-	return conn, nil
-}
-
-func lacksMethod[T any](v T) error {
-	return fmt.Errorf("the MySQL driver's %T lacks a method that Caelus needs", v)
-}
-
-// attach reaches past the driver's API, which has no accessor for its socket. A
-// DialFunc would sit below TLS, and bypass the dialers that users have registered.
-//
-// It installs the tap, unless the stream is compressed. And it has the driver's
-// watcher close the socket when c.life ends, which spares each call two switches
-// to that goroutine and lets Abort reach a connection that is running nothing.
-// A driver without these fields gets neither, and each call carries c.life.
-func (c *Conn) attach() {
-	socket := field[net.Conn](c.driver, "netConn")
-	compressed := field[bool](c.driver, "compress")
-	watcher := field[chan<- context.Context](c.driver, "watcher")
-	if socket == nil || compressed == nil || watcher == nil || *watcher == nil {
-		c.carriesLife = true
-		return
-	}
-	if status := reflect.ValueOf(c.driver).Elem().FieldByName("status"); status.Kind() == reflect.Uint16 {
-		c.status = (*uint16)(status.Addr().UnsafePointer())
-	}
+	c.life, c.abort = context.WithCancel(context.Background())
 	*watcher <- c.life
-	if !*compressed {
-		c.tap = &tap{Conn: *socket}
-		*socket = c.tap
-	}
+	c.compressed, c.TimeTruncate = *compressed, *truncate
+	c.tap = tap{Conn: *socket, status: status, sendsEOF: *capabilities&deprecateEOF == 0, omitsColumns: *extended&cacheMetadata != 0}
+	*socket = &c.tap
+	return nil
 }
 
-// Status returns what the last reply that was no error said of the session. It is not
-// known without the driver's field, or from a proxy, which may make it up.
-func (c *Conn) Status() (autocommit, inTransaction, known bool) {
-	const inTransactionFlag, autocommitFlag = 0x0001, 0x0002
-	if c.status == nil || c.Proxied {
-		return false, false, false
-	}
-	return *c.status&autocommitFlag != 0, *c.status&inTransactionFlag != 0, true
-}
-
-// field returns the driver's field of that name and type, or nil if it has none.
-func field[T any](conn driverConn, name string) *T {
-	v := reflect.ValueOf(conn)
-	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct {
-		return nil
-	}
-	f := v.Elem().FieldByName(name)
-	if !f.IsValid() || f.Type() != reflect.TypeFor[T]() {
+// field returns a private field of one of the driver's structs, or nil if it has none of that name and representation.
+func field[T, Pointer any](of Pointer, name string) *T {
+	f, want := reflect.ValueOf(of).Elem().FieldByName(name), reflect.TypeFor[T]()
+	if !f.IsValid() || f.Kind() != want.Kind() || !f.Type().ConvertibleTo(want) {
 		return nil
 	}
 	return (*T)(f.Addr().UnsafePointer())
 }
 
-func (c *Conn) driverExec(stmt *Stmt, sql string, args []driver.Value) (driver.Result, error) {
-	switch {
-	case c.carriesLife && stmt == nil:
-		return c.driver.ExecContext(c.life, sql, Numbered(args))
-	case c.carriesLife:
-		return stmt.driver.(driver.StmtExecContext).ExecContext(c.life, Numbered(args))
-	case stmt == nil:
-		return c.driver.Exec(sql, args)
-	}
-	return stmt.driver.Exec(args) //nolint:staticcheck // the context is the connection's: see attach
-}
+// InTransaction reports what the last reply that was no error said. A proxy may make that up.
+func (c *Conn) InTransaction() bool { return *c.tap.status&inTransaction != 0 }
 
-func (c *Conn) driverQuery(stmt *Stmt, sql string, args []driver.Value) (driver.Rows, error) {
-	switch {
-	case c.carriesLife && stmt == nil:
-		return c.driver.QueryContext(c.life, sql, Numbered(args))
-	case c.carriesLife:
-		return stmt.driver.(driver.StmtQueryContext).QueryContext(c.life, Numbered(args))
-	case stmt == nil:
-		return c.driver.Query(sql, args)
-	}
-	return stmt.driver.Query(args) //nolint:staticcheck // as in driverExec
-}
+// Autocommits is like InTransaction.
+func (c *Conn) Autocommits() bool { return *c.tap.status&autocommit != 0 }
 
-// callContext is for the driver's methods that must have one.
-func (c *Conn) callContext() context.Context {
-	if c.carriesLife {
-		return c.life
-	}
-	return context.Background()
-}
+// EscapesQuotesOnly reports whether the driver would now escape an argument for NO_BACKSLASH_ESCAPES.
+func (c *Conn) EscapesQuotesOnly() bool { return *c.tap.status&noBackslashEscapes != 0 }
+
+// Results has an entry for each statement of the last text whose reply has begun, until its rows are closed.
+func (c *Conn) Results() mysql.Result { return c.results }
+
+// Answered returns the number of those entries.
+func (c *Conn) Answered() int { return reflect.ValueOf(c.results).Elem().Field(0).Len() }
 
 // Numbered gives arguments the form that database/sql's newer interfaces take.
 func Numbered(args []driver.Value) []driver.NamedValue {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -13,17 +14,22 @@ import (
 type newConn struct {
 	addr string
 	conn *Conn // nil once the hook has returned
+	did  sqlscan.SetUp
 }
 
-func (c *Conn) runHook(ctx context.Context, hook func(context.Context, config.NewConn) error) error {
+// runHook also returns what the hook's statements do.
+func (c *Conn) runHook(ctx context.Context, hook func(context.Context, config.NewConn) error) (sqlscan.SetUp, error) {
 	shown := &newConn{addr: c.Addr, conn: c}
 	err := hook(ctx, shown)
 	shown.conn = nil
-	if err != nil {
-		return err
+	c.IDs.Lose()
+	if err == nil { // the hook's settings stay, but a transaction that it left open must not
+		err = c.endTransaction()
 	}
-	// The hook's settings stay, but a transaction that it left open must not.
-	return c.endTransaction()
+	if err != nil {
+		return shown.did, fmt.Errorf("OnConnect: %w", err)
+	}
+	return shown.did, nil
 }
 
 func (n *newConn) Addr() string { return n.addr }
@@ -37,7 +43,7 @@ func (n *newConn) Exec(ctx context.Context, query string, args ...any) error {
 	if err != nil {
 		return err
 	}
-	c.origin.effects |= sqlscan.Scan(query, c.Mode)
+	n.did.Add(query, c.Mode)
 	return c.Within(ctx, func() error {
 		if _, err := c.Exec(nil, query, values); !errors.Is(err, driver.ErrSkip) {
 			return err

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 // autocommitAfresh also commits a transaction that was begun with autocommit on.
@@ -22,6 +24,8 @@ type Options struct {
 	// As is a login to use in place of the plan's, if that is now another user's.
 	As       *mysql.Config
 	ReadOnly bool
+	// Pooled is for a connection that will be lent out.
+	Pooled bool
 	// Trials is nil for a connection that needs no flights.
 	Trials *Trials
 	// Answered, if not nil, is set whenever the server answers a command.
@@ -39,7 +43,6 @@ func Dial(ctx context.Context, plan *config.HostPlan, addr string, o Options) (c
 	ctx, cancel := context.WithTimeout(ctx, plan.DialTimeout)
 	defer cancel()
 	if c, err = dial(ctx, plan, addr, o); errors.Is(err, errTrialFailed) {
-		o.Trials = nil
 		c, err = dial(ctx, plan, addr, o)
 	}
 	// The error reaches callers, whose own context has not ended, and database/sql,
@@ -62,12 +65,9 @@ func dial(ctx context.Context, plan *config.HostPlan, addr string, o Options) (*
 		login = o.As
 	}
 	c := &Conn{Addr: login.Addr, Login: login, answered: o.Answered}
-	if c.driver, err = connect(ctx, login); err != nil {
+	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
-	c.life, c.abort = context.WithCancel(context.Background())
-	c.attach()
-
 	ready := false
 	defer func() { // deferred because the hook may panic
 		if !ready {
@@ -88,27 +88,45 @@ func (c *Conn) setUp(ctx context.Context, plan *config.HostPlan, o Options) (err
 		return err
 	}
 	c.Trip = time.Since(began)
+	var hook sqlscan.SetUp
 	if plan.OnConnect != nil {
-		if err := c.runHook(ctx, plan.OnConnect); err != nil {
-			return fmt.Errorf("OnConnect: %w", err)
-		}
-	}
-	readOnly := false
-	if o.ReadOnly {
-		if err = c.Command(readOnlySession); err != nil && c.Unanswered(err) {
+		if hook, err = c.runHook(ctx, plan.OnConnect); err != nil {
 			return err
 		}
-		readOnly = err == nil
 	}
 	hints := dialect.Hints{Addr: c.Addr, Proxied: plan.BehindProxy == config.On, Direct: plan.BehindProxy == config.Off}
 	if c.Facts, err = dialect.Learn(c, hints); err != nil || o.Trials == nil {
 		return err
 	}
-	c.TakesWrites = !readOnly || c.IgnoresReadOnly
-	if err := c.noteOrigin(readOnly); err != nil {
-		return err
+	if o.Pooled {
+		if err := c.readOrigin(hook); err != nil {
+			return err
+		}
+		if err := c.checkRoles(plan); err != nil {
+			return err
+		}
 	}
-	return c.allowFlights(ctx, plan, o.Trials)
+	if o.ReadOnly {
+		if err := c.makeReadOnly(); err != nil {
+			return err
+		}
+	}
+	return c.allowFlights(ctx, plan, o.Trials, o.Pooled)
+}
+
+// ErrNoRoles is for a server on which schema_role cannot be enforced.
+var ErrNoRoles = errors.New("schema_role cannot be enforced")
+
+func (c *Conn) checkRoles(plan *config.HostPlan) error {
+	switch {
+	case plan.SchemaRole == "":
+		return nil
+	case c.Proxied:
+		return fmt.Errorf("%w: %s may share its sessions, and so their roles, among clients", ErrNoRoles, cmp.Or(c.Proxy, "a proxy"))
+	case !c.Origin.HasRoles:
+		return fmt.Errorf("%w: version %s has no roles, which need MariaDB or MySQL 8", ErrNoRoles, c.Version)
+	}
+	return nil
 }
 
 // Unanswered reports whether err is something other than the server's refusal of a command.

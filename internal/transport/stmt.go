@@ -8,31 +8,32 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-// A Stmt is a statement that the server has prepared.
+// A Stmt is a statement that the server has prepared, or is about to.
 type Stmt struct {
-	// ID and Params are known only with a tap.
+	// ID and Params are not known on a compressed connection, nor Params for a statement that SQL's PREPARE made.
 	ID     uint32
 	Params []Param
-	// Renumbered is set if the id is no higher than the last one. A server does that
-	// after it has restarted behind the open socket, and a proxy whenever it likes.
-	Renumbered bool
 
 	conn   *Conn
 	driver driver.Stmt
+
+	// From the reply to a prepare that the driver did not see:
+	given       uint32 // the id
+	columns     []byte // their packets, until the driver has them
+	columnCount int
 }
 
 // KeepsStatements reports whether a statement can be kept for later. Without its
 // id, nothing shows when the server has given that id to another.
-func (c *Conn) KeepsStatements() bool { return c.tap != nil }
+func (c *Conn) KeepsStatements() bool { return !c.compressed }
 
 // Prepare prepares sql in the current schema, behind any steps that have boarded.
 func (c *Conn) Prepare(sql string) (*Stmt, error) {
-	t := c.tap
-	if c.beginCall(); t != nil {
-		t.recording = true
-		defer func() { t.recording, t.recorded = false, reuse(t.recorded) }()
-	}
-	raw, err := c.driver.PrepareContext(c.callContext(), sql)
+	t := &c.tap
+	t.begin()
+	t.recording = !c.compressed
+	defer func() { t.recording, t.recorded = false, reuse(t.recorded) }()
+	raw, err := c.driver.Prepare(sql)
 	if errors.Is(err, driver.ErrBadConn) && c.driver.IsValid() {
 		err = mysql.ErrPktTooLarge // which the driver reports as a bad connection here
 	}
@@ -40,7 +41,7 @@ func (c *Conn) Prepare(sql string) (*Stmt, error) {
 		return nil, err
 	}
 	stmt := &Stmt{conn: c, driver: raw}
-	if t == nil {
+	if c.compressed {
 		return stmt, nil
 	}
 	var ok bool
@@ -48,8 +49,18 @@ func (c *Conn) Prepare(sql string) (*Stmt, error) {
 		c.Abort()
 		return nil, mysql.ErrMalformPkt
 	}
-	stmt.Renumbered, c.lastStatement = stmt.ID <= c.lastStatement, stmt.ID
 	return stmt, nil
+}
+
+// Expect returns the statement that a flight will prepare, if it gets that id. It
+// sends nothing, and must come before Board.
+func (c *Conn) Expect(id uint32, placeholders int) (*Stmt, error) {
+	t := &c.tap
+	t.answerPrepare(id, placeholders)
+	t.silent = true
+	raw, err := c.driver.Prepare("")
+	t.silent, t.made = false, nil
+	return &Stmt{ID: id, conn: c, driver: raw}, err
 }
 
 // NumInput returns the number of placeholders.
@@ -66,26 +77,28 @@ func CheckCount(placeholders, args int) error {
 // Close ends the statement with the next write, or with SendCloses. It has no
 // reply, and a broken socket fails the next command.
 func (s *Stmt) Close() {
-	c := s.conn
-	if c.tap == nil {
+	if s.conn.compressed {
 		_ = s.driver.Close()
 		return
 	}
-	if c.tap.closes = appendClose(c.tap.closes, s.ID); !c.flies {
+	s.conn.CloseID(s.ID)
+}
+
+// CloseID is Close for a statement that is known only by its id.
+func (c *Conn) CloseID(id uint32) {
+	c.tap.closes = appendForStatement(c.tap.closes, comStmtClose, id)
+	if !c.flies {
 		c.SendCloses()
 	}
 }
 
 // SendCloses writes the closes that are waiting, for a connection that may now be idle.
 func (c *Conn) SendCloses() {
-	if c.tap != nil && len(c.tap.closes) > 0 && c.life.Err() == nil {
+	if len(c.tap.closes) > 0 && c.life.Err() == nil {
 		_ = c.flush()
 	}
 }
 
-// ForgetStatements is for a session that has lost all of them.
-func (c *Conn) ForgetStatements() {
-	if c.lastStatement = 0; c.tap != nil {
-		c.tap.closes = c.tap.closes[:0]
-	}
-}
+// ForgetCloses is for a server that has restarted behind the open socket. It will
+// give the old ids to other statements, so not even a close may name one.
+func (c *Conn) ForgetCloses() { c.tap.closes = c.tap.closes[:0] }

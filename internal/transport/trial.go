@@ -1,13 +1,16 @@
 package transport
 
 import (
+	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 )
 
 const (
@@ -15,13 +18,23 @@ const (
 	trialPatience = time.Second
 	// retrialAfter keeps one slow moment from costing a server its flights for good.
 	retrialAfter = time.Minute
+
+	// ClearWarnings names a table, without which MariaDB keeps the last statement's warnings.
+	ClearWarnings = "DO (SELECT 1 FROM (SELECT 1) AS caelus)"
+	trialQuery    = "SELECT ? FROM (SELECT 1) AS caelus LIMIT 1"
 )
 
 var errTrialFailed = errors.New("the server does not handle several commands in one write")
 
-// Trials remember that a server failed to handle a flight, which can cost a
-// connection, so that the next ones do not try. The zero Trials remember nothing.
-type Trials struct{ failedAt atomic.Pointer[time.Time] }
+// Trials remember what a server has shown of itself, so that not every connection
+// must find it out. The zero Trials remember nothing.
+type Trials struct {
+	// Shapes are what its statements have shown.
+	Shapes flight.Shapes
+
+	failedAt atomic.Pointer[time.Time]   // when it failed to handle a flight, which can cost a connection
+	predicts atomic.Pointer[dialect.Run] // the run whose ids were last found predictable
+}
 
 func (t *Trials) fail() {
 	now := time.Now()
@@ -34,54 +47,106 @@ func (t *Trials) Failed() bool {
 	return at != nil && time.Since(*at) < retrialAfter
 }
 
-// allowFlights decides whether the connection may use flights. Unless the user
-// vouches for the server, it must show that it handles them.
-func (c *Conn) allowFlights(ctx context.Context, plan *config.HostPlan, trials *Trials) error {
-	switch {
-	case c.tap == nil, c.Proxied:
-		return nil
-	case plan.BehindProxy == config.Off:
-		c.flies = true
-		return nil
-	case trials.Failed():
+// allowFlights decides whether the connection may use flights, and with predict also whether it may
+// predict ids. The server must show that it handles them.
+func (c *Conn) allowFlights(ctx context.Context, plan *config.HostPlan, trials *Trials, predict bool) error {
+	vouched := plan.BehindProxy == config.Off
+	if c.compressed || c.Proxied || !vouched && trials.Failed() {
 		return nil
 	}
 	bounded, cancel := context.WithTimeout(ctx, min(trialPatience, plan.DialTimeout/3)+4*c.Trip)
 	defer cancel()
-	// One write has all that later ones count on: commands ahead, both options, and a guard.
-	ahead, guard := []Step{turnMultiOff}, []Step{Text(Noop)}
-	if c.Login.MultiStatements {
-		ahead[0] = Text(Noop)
+	if vouched {
+		bounded = ctx
 	}
-	err := c.Within(bounded, func() error {
-		c.Board(ahead)
-		c.Guard(guard)
-		return c.Command(Noop)
-	})
-	if err == nil && ahead[0].Done() {
-		c.flies, c.untried = true, trials
-		return nil
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
+	c.flies = true
+	err := c.Within(bounded, func() error { return c.tryFlight(trials, predict) })
+	if err == nil || vouched || ctx.Err() != nil {
+		if !vouched {
+			c.untried = trials
+		}
+		return cmp.Or(ctx.Err(), err)
 	}
 	trials.fail()
 	return errTrialFailed
 }
 
-// tryUse makes a connection's first switch with a statement behind it that does
-// nothing, since some proxies drop what follows a USE.
-func (c *Conn) tryUse(use Step) error {
-	guard := []Step{use}
-	c.Guard(guard)
-	err := c.Command(Noop)
-	switch {
-	case err == nil:
-		c.untried = nil
-	case guard[0].Answered && (guard[0].Err == nil || c.Means(err, dialect.Syntax)):
-		c.untried.fail()
-		c.Abort()
-		return errTrialFailed
+// tryFlight has in one write all that later ones count on: commands ahead, both options, and a guard.
+// It ends with a prepare, whose reply tells where the connection's ids begin.
+func (c *Conn) tryFlight(trials *Trials, predict bool) error {
+	f := &flight.Flight{Form: flight.Awaited, Guard: []flight.Step{{Text: Noop}, {Text: Noop}}}
+	if !c.Login.MultiStatements {
+		c.boardOption(false)
 	}
-	return err
+	c.Board(f)
+	var stmt *Stmt
+	var err error
+	if predict {
+		stmt, err = c.Prepare(trialQuery)
+	} else {
+		err = c.Command(Noop)
+	}
+	if !f.Guard[1].Done() || c.turnOff.Err != nil || err != nil && c.Unanswered(err) {
+		return cmp.Or(err, errTrialFailed)
+	}
+	if run := trials.predicts.Load(); run != nil && run.Same(c.Run) {
+		c.IDs.Shapes = &trials.Shapes
+	}
+	if stmt == nil { // the server may have no room for a statement
+		return c.clearAfter(err)
+	}
+	c.IDs.Confirm(stmt.ID)
+	stmt.Close()
+	defer c.SendCloses()
+	if c.IDs.Shapes != nil {
+		return nil
+	}
+	return c.tryNamed(stmt.ID+1, trials)
+}
+
+// tryNamed finds out whether the next id runs nothing until SQL's PREPARE has given it to a
+// statement, and then runs that. No server documents this.
+func (c *Conn) tryNamed(id uint32, trials *Trials) error {
+	const word = "caelus"
+	stmt, err := c.Expect(id, 1)
+	if err != nil {
+		return err
+	}
+	early := flight.Flight{Form: flight.Cached, ID: id, Checks: true}
+	c.Board(&early)
+	var f flight.Flight
+	f.Plan(&flight.Due{}, &flight.Statement{SQL: trialQuery, Binary: true, ID: id, ArgumentBytes: maxQuery}, c.Link())
+	c.Board(&f)
+	rows, err := c.read(c.Query(stmt, trialQuery, []driver.Value{word}))
+	if err != nil || !f.Check.Done() || !c.Means(early.Check.Err, dialect.Forgotten) || len(rows) != 1 || rows[0].Sole() != word {
+		c.IDs.Lose()
+		return c.clearAfter(err)
+	}
+	c.IDs.Shapes = &trials.Shapes
+	c.IDs.Confirm(id)
+	stmt.Close()
+	trials.predicts.Store(&c.Run)
+	return nil
+}
+
+// clearAfter keeps a trial's refusal out of the first borrower's warnings.
+func (c *Conn) clearAfter(err error) error {
+	if err == nil || c.Unanswered(err) {
+		return err
+	}
+	if err = c.Command(ClearWarnings); err != nil && c.Unanswered(err) {
+		return err
+	}
+	return nil
+}
+
+// concludeTrialOfUse takes the steps that followed a connection's first USE, since some proxies drop them.
+func (c *Conn) concludeTrialOfUse(next []lead, err error) error {
+	if len(next) > 0 && next[0].Answered {
+		c.untried = nil
+		return err
+	}
+	c.untried.fail()
+	c.Abort()
+	return errTrialFailed
 }

@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -16,24 +17,23 @@ type Ledger struct {
 	doubted  bool     // any of have's values may have been changed since
 	assigned []string // user variables that this lease's own statements may have set
 	leftOver []string // those of earlier leases, until they are unset
-	named    map[string]bool
-	lasting  bool // there is a change that only a reset can undo
+	named    []string // all user variables that the session has had
+	lasting  bool     // there is a change that only a reset can undo
 
-	// loginAssigns is set if a new session may have user variables.
-	loginAssigns bool
-	// defaults are a new session's values, as far as they are known.
-	defaults map[string]value
+	login Login
+	asked map[string]string // a new session's values, where the login does not tell; "" if they cannot be set again
 }
 
-// Open starts the record of a session that is as new. It has these system variables.
-func (l *Ledger) Open(settings map[string]string, loginAssigns bool) {
-	*l = Ledger{loginAssigns: loginAssigns, named: map[string]bool{}, defaults: map[string]value{}}
-	for _, name := range []string{sqlMode, "time_zone", collation} {
-		if v, ok := settings[name]; ok {
-			l.Answer(name, v)
-		}
-	}
+// A Login is what is known of a new session's variables.
+type Login struct {
+	// Values are SQL literals, by name.
+	Values map[string]string
+	// Complete means that any other user variable is unset, and any other system variable has its global value.
+	Complete bool
 }
+
+// Open starts the record of a session that is as new.
+func (l *Ledger) Open(login Login) { *l = Ledger{login: login} }
 
 // Differs reports whether the session needs a Change to have just these variables.
 func (l *Ledger) Differs(want *Set) bool {
@@ -51,7 +51,8 @@ func (l *Ledger) Tag() uint16 {
 // Unknown lists the variables whose present values must go to Answer before a Change to want.
 func (l *Ledger) Unknown(want *Set) (names []string) {
 	for _, v := range want.list() {
-		if names = l.appendUnknown(names, v.name); isUsers(v.name) && v.kind >= text {
+		names = l.appendUnknown(names, v.name)
+		if isUsers(v.name) && v.kind >= text {
 			names = l.appendUnknown(names, collation)
 		}
 	}
@@ -67,13 +68,12 @@ func (l *Ledger) UnknownOf(assigns []string) (names []string) {
 }
 
 func (l *Ledger) appendUnknown(names []string, name string) []string {
-	if _, known := l.defaults[name]; known || slices.Contains(names, name) {
+	_, asked := l.asked[name]
+	known := asked || l.login.Complete || l.login.Values[name] != ""
+	if known || slices.Contains(names, name) || !isUsers(name) && name != collation && !isRestorable(name) {
 		return names
 	}
-	if isUsers(name) && l.loginAssigns || name == collation || isRestorable(name) {
-		names = append(names, name)
-	}
-	return names
+	return append(names, name)
 }
 
 // Question returns the expression whose value Answer takes for a variable.
@@ -86,66 +86,66 @@ func Question(name string) string {
 
 // Answer records a variable of a new session.
 func (l *Ledger) Answer(name, answer string) {
-	if l.defaults[name] = reported(answer); isUsers(name) && answer == "unset" {
-		l.defaults[name] = value{}
+	if l.asked == nil {
+		l.asked = map[string]string{}
+	}
+	switch {
+	case !isUsers(name):
+		l.asked[name] = string(reported(answer).appendSetting(nil))
+	case answer == "unset":
+		l.asked[name] = unset
+	default:
+		l.asked[name] = ""
 	}
 }
 
-// defaultOf returns the value that undoes a change to a variable, if there is one.
-func (l *Ledger) defaultOf(name string) (value, bool) {
-	v, known := l.defaults[name]
-	if isUsers(name) {
-		return value{}, !l.loginAssigns || known && v.kind == null
+const unset = "NULL"
+
+// defaultOf returns the SQL for the value that undoes a change to a variable, or "" if there is none.
+func (l *Ledger) defaultOf(name string) string {
+	known := cmp.Or(l.login.Values[name], l.asked[name])
+	switch {
+	case !isUsers(name) && !isRestorable(name):
+		return ""
+	case known != "" || !l.login.Complete:
+		return known
+	case isUsers(name):
+		return unset
 	}
-	return v, known && isRestorable(name)
+	return "@@GLOBAL." + name
 }
 
 // Stuck returns a variable that the session has, that want lacks, and that no Change can take back.
 func (l *Ledger) Stuck(want *Set) (name string, found bool) {
 	for _, v := range l.have.list() {
-		_, wanted := want.get(v.name)
-		if _, restorable := l.defaultOf(v.name); !wanted && !restorable && !isUsers(v.name) {
+		if !isUsers(v.name) && !want.Has(v.name) && l.defaultOf(v.name) == "" {
 			return v.name, true
 		}
 	}
 	return "", false
 }
 
-// A Reach is the most that a Change can affect.
-type Reach uint8
-
-const (
-	// UserVariables matter only to statements that read them.
-	UserVariables Reach = iota
-	// Settings can change what any statement does.
-	Settings
-	// Parsing is changed by sql_mode, and with it the way in which the driver must escape.
-	Parsing
-)
-
-// Change returns the SET that gives the session just these variables, or "" if it needs none.
-func (l *Ledger) Change(want *Set, how Spelling) (sql string, reach Reach) {
-	b := append(make([]byte, 0, 128), "SET"...)
-	assign := func(name string, v value) {
-		if b = append(b, ' '); isUsers(name) {
-			if v.kind == null { // NULL keeps the last value's type and collation, and an unset variable is binary
-				b = append(append(b, name...), "=_binary X'', "...)
-			}
-			b = v.appendUsers(append(append(b, name...), '='), how, l.defaults[collation].text)
-		} else {
-			b = v.appendSetting(append(append(append(b, "@@SESSION."...), name...), '='))
-			if reach = max(reach, Settings); name == sqlMode {
-				reach = Parsing
-			}
+// Change returns the assignments that give the session just these variables, or "" if it needs
+// none. It also reports whether they change sql_mode, and with it the way to escape an argument.
+func (l *Ledger) Change(want *Set, how Spelling) (assignments string, changesMode bool) {
+	b := make([]byte, 0, 128)
+	begin := func(name string, unsets bool) {
+		changesMode = changesMode || name == sqlMode
+		if !isUsers(name) {
+			b = append(b, "@@SESSION."...)
+		} else if unsets { // NULL keeps the last value's type and collation, and an unset variable is binary
+			b = append(append(b, name...), "=_binary X'',"...)
 		}
-		b = append(b, ',')
+		b = append(append(b, name...), '=')
 	}
 	undo := func(name string) {
-		if _, wanted := want.get(name); wanted {
-			return
+		before := l.defaultOf(name)
+		if isUsers(name) {
+			before = cmp.Or(before, unset)
 		}
-		if v, ok := l.defaultOf(name); ok || isUsers(name) {
-			assign(name, v)
+		if !want.Has(name) && before != "" {
+			begin(name, before == unset)
+			b = append(append(b, before...), ',')
 		}
 	}
 	for _, name := range l.leftOver {
@@ -155,14 +155,15 @@ func (l *Ledger) Change(want *Set, how Spelling) (sql string, reach Reach) {
 		undo(v.name)
 	}
 	for _, v := range want.list() {
-		if had, ok := l.have.get(v.name); !ok || had != v.value || l.doubted || isUsers(v.name) {
-			assign(v.name, v.value)
+		if isUsers(v.name) {
+			begin(v.name, v.kind == null)
+			b = append(v.appendUsers(b, how, strings.Trim(cmp.Or(l.login.Values[collation], l.asked[collation]), "'")), ',')
+		} else if had, ok := l.have.get(v.name); !ok || had != v.value || l.doubted {
+			begin(v.name, false)
+			b = append(v.appendSetting(b), ',')
 		}
 	}
-	if len(b) == len("SET") {
-		return "", reach
-	}
-	return strings.TrimSuffix(string(b), ","), reach
+	return strings.TrimSuffix(string(b), ","), changesMode
 }
 
 // Changed records that the server has run the Change to want.
@@ -176,19 +177,26 @@ func (l *Ledger) Changed(want *Set) {
 // Assigned records user variables that one of the lease's statements may set.
 func (l *Ledger) Assigned(names []string) {
 	for _, name := range names {
-		if l.note(name); !l.lasting && !slices.Contains(l.assigned, name) {
+		l.note(name)
+		if len(l.assigned) <= maxNamed && !l.Assigns(name) {
 			l.assigned = append(l.assigned, name)
 		}
 	}
 }
 
 func (l *Ledger) note(name string) {
-	if _, ok := l.defaultOf(name); !ok || len(l.named) > maxNamed {
+	if l.defaultOf(name) == "" || len(l.named) > maxNamed {
 		l.lasting = true
-	} else if isUsers(name) && !l.named[name] {
-		l.named[name] = true
+	} else if isUsers(name) && !slices.Contains(l.named, name) {
+		l.named = append(l.named, name)
 	}
 }
+
+// Assigns reports whether one of the lease's statements may have set that user variable.
+func (l *Ledger) Assigns(name string) bool { return slices.Contains(l.assigned, name) }
+
+// Assignments lists those variables.
+func (l *Ledger) Assignments() []string { return l.assigned }
 
 // Doubt records that code which the pool cannot see may have changed any variable.
 func (l *Ledger) Doubt() { l.doubted = l.have != nil }

@@ -25,7 +25,6 @@ type Set struct {
 
 	hash     uint64
 	settings string
-	types    string
 }
 
 type variable struct {
@@ -68,6 +67,9 @@ func From(ctx context.Context) *Set {
 	return find(ctx)
 }
 
+// InUse reports whether the program has made any context with variables.
+func InUse() bool { return inUse.Load() }
+
 func find(ctx context.Context) *Set {
 	set, _ := ctx.Value(contextKey{}).(*Set)
 	return set
@@ -104,20 +106,18 @@ func (s *Set) with(values map[string]any) (*Set, error) {
 
 func newSet(all []variable) (*Set, error) {
 	s, size := &Set{all: all}, 0
-	var settings, types []byte
+	var settings []byte
 	for _, v := range all {
 		size += len(v.text)
 		s.hash = s.hash*31 + maphash.Comparable(seed, v)
-		if isUsers(v.name) {
-			types = append(append(types, v.name...), ' ', byte(v.kind))
-		} else {
+		if !isUsers(v.name) {
 			settings = append(v.appendSetting(append(append(settings, v.name...), '=')), ',')
 		}
 	}
 	if len(all) > maxVariables || size > maxBytes {
 		return nil, errTooLarge
 	}
-	s.settings, s.types = string(settings), string(types)
+	s.settings = string(settings)
 	return s, nil
 }
 
@@ -161,12 +161,10 @@ func (s *Set) Settings() string {
 	return s.settings
 }
 
-// Types is equal for sets whose user variables have the same names and types.
-func (s *Set) Types() string {
-	if s == nil {
-		return ""
-	}
-	return s.types
+// Has reports whether the set has a variable, whose name is in lower case.
+func (s *Set) Has(name string) bool {
+	_, ok := s.get(name)
+	return ok
 }
 
 // SQLMode returns the sql_mode, if the set has one.

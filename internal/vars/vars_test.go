@@ -15,20 +15,22 @@ func setOf(values map[string]any) *Set { return From(With(context.Background(), 
 
 func TestAChangeUndoesWhatIsNoLongerWanted(t *testing.T) {
 	var l Ledger
-	l.Open(map[string]string{"time_zone": "SYSTEM", sqlMode: "ANSI"}, false)
+	l.Open(Login{Values: map[string]string{"time_zone": "'SYSTEM'", sqlMode: "'ANSI'", "@app": "7"}, Complete: true})
 	for _, step := range []struct {
-		want  map[string]any
-		sql   string
-		reach Reach
+		want        map[string]any
+		sql         string
+		changesMode bool
 	}{
-		{map[string]any{"@A": 1}, "SET @a=1", UserVariables},
-		{map[string]any{"@@SESSION.Time_Zone": "+02:00"}, "SET @a=_binary X'', @a=NULL, @@SESSION.time_zone='+02:00'", Settings},
-		{map[string]any{"time_zone": "+02:00", sqlMode: "TRADITIONAL"}, "SET @@SESSION.sql_mode='TRADITIONAL'", Parsing},
-		{nil, "SET @@SESSION.sql_mode='ANSI', @@SESSION.time_zone='SYSTEM'", Parsing},
+		{map[string]any{"@A": 1}, "@a=1", false},
+		{map[string]any{"@@SESSION.Time_Zone": "+02:00"}, "@a=_binary X'',@a=NULL,@@SESSION.time_zone='+02:00'", false},
+		{map[string]any{"time_zone": "+02:00", sqlMode: "TRADITIONAL"}, "@@SESSION.sql_mode='TRADITIONAL'", true},
+		{nil, "@@SESSION.sql_mode='ANSI',@@SESSION.time_zone='SYSTEM'", true},
+		{map[string]any{"@app": 1, "unique_checks": 0}, "@app=1,@@SESSION.unique_checks=0", false},
+		{nil, "@app=7,@@SESSION.unique_checks=@@GLOBAL.unique_checks", false},
 	} {
 		set := setOf(step.want)
-		if sql, reach := l.Change(set, spelling); sql != step.sql || reach != step.reach {
-			t.Errorf("%v needs %q, of reach %d; want %q", step.want, sql, reach, step.sql)
+		if sql, changesMode := l.Change(set, spelling); sql != step.sql || changesMode != step.changesMode {
+			t.Errorf("%v needs %q, and changes the mode: %v; want %q", step.want, sql, changesMode, step.sql)
 		}
 		if l.Changed(set); l.Differs(setOf(step.want)) || l.Lasting() {
 			t.Errorf("after %v the record is %+v", step.want, l)
@@ -49,9 +51,9 @@ func FuzzAChangeIsOneStatementInEveryMode(f *testing.F) {
 			return
 		}
 		var l Ledger
-		l.Open(nil, false)
+		l.Open(Login{Complete: true})
 		sql, _ := l.Change(set, spelling)
-		if strings.ContainsAny(sql, ";\\\"`?#") || strings.Count(sql, "'") != 2 || sqlscan.Scan(sql, 0).Has(sqlscan.Several|sqlscan.SetsAutocommit) {
+		if strings.ContainsAny(sql, ";\\\"`?#") || strings.Count(sql, "'") != 2 || sqlscan.Scan("SET "+sql, 0).Has(sqlscan.Several|sqlscan.SetsAutocommit) {
 			t.Errorf("%q = %q gave %s", name, text, sql)
 		}
 	})

@@ -70,7 +70,7 @@ func (h *HotRestart) forward(from, to net.Conn, rewrite func(sequence byte, payl
 }
 
 func (h *HotRestart) command(sequence byte, payload []byte) {
-	if sequence != 0 || len(payload) < 5 || payload[0] != testdb.ComStmtExecute && payload[0] != testdb.ComStmtClose {
+	if sequence != 0 || len(payload) < 5 || payload[0] < testdb.ComStmtExecute || payload[0] > testdb.ComStmtReset {
 		return
 	}
 	backend := uint32(math.MaxUint32 - 1) // which the server does not know

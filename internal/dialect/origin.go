@@ -1,0 +1,170 @@
+package dialect
+
+import (
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// An Origin is a session as its login left it. A reset takes today's global values, and forgets
+// what the handshake, the account and init_connect gave, so these must be set again after one.
+type Origin struct {
+	// Schema is the one that was current, if any.
+	Schema string
+	// InitConnect has the statements that the server runs at a login, and not at a reset.
+	InitConnect string
+	// Values are SQL literals for the variables that are known, by name.
+	Values map[string]string
+	// Assignments are for one SET, which is plain ASCII and reads the same under every sql_mode.
+	Assignments string
+	// MakeReadOnly is the assignment that makes a session read-only.
+	MakeReadOnly string
+	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
+	HasRoles bool
+	SetRole  string
+	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
+	ClearHistory []string
+	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
+	Charset, Collation string
+}
+
+// The comments choose by the version that a server was built as, whatever it calls itself.
+const originQuery = `SELECT DATABASE() AS current_schema_name, @@init_connect AS init_connect,
+@@sql_mode AS sql_mode, @@time_zone AS time_zone, @@wait_timeout AS wait_timeout, @@GLOBAL.wait_timeout AS global_wait_timeout,
+@@character_set_client AS character_set_client, @@character_set_connection AS character_set_connection,
+@@character_set_results AS character_set_results, @@collation_connection AS collation_connection
+/*!50720 , @@transaction_isolation AS transaction_isolation, @@transaction_read_only AS transaction_read_only */
+/*!80000 , CURRENT_ROLE() AS active_roles */
+/*M!100101 , @@tx_isolation AS tx_isolation, @@tx_read_only AS tx_read_only, COALESCE(CURRENT_ROLE(), '') AS active_role,
+@@max_statement_time AS max_statement_time, @@GLOBAL.max_statement_time AS global_max_statement_time */
+/*M!110101 , @@transaction_isolation AS transaction_isolation, @@transaction_read_only AS transaction_read_only */ LIMIT 1`
+
+// ReadOrigin asks a session that has just logged in.
+func ReadOrigin(c Conn) (*Origin, error) {
+	row, err := SelectRow(c, originQuery)
+	if err != nil {
+		return nil, err
+	}
+	o := &Origin{Schema: row["current_schema_name"], InitConnect: strings.TrimSpace(row["init_connect"]), Values: map[string]string{}}
+	o.Assignments = "autocommit=1," + o.readCharsets(row)
+	o.assign("sql_mode", quoted(row["sql_mode"]))
+	o.assign("time_zone", quoted(row["time_zone"]))
+	prefix := "tx"
+	if row.has("transaction_isolation") {
+		prefix = "transaction"
+	}
+	o.MakeReadOnly = prefix + "_read_only=1"
+	if row.has(prefix + "_isolation") {
+		o.assign(prefix+"_isolation", quoted(row[prefix+"_isolation"]))
+	}
+	if row[prefix+"_read_only"] == "1" {
+		o.Assignments += "," + o.MakeReadOnly
+	}
+	for _, name := range []string{"wait_timeout", "max_statement_time"} { // which an account can have of its own
+		if row[name] != row["global_"+name] {
+			o.assign(name, row[name])
+		}
+	}
+	o.readLeftovers(row)
+	return o, nil
+}
+
+func (o *Origin) readCharsets(row Row) (assignments string) {
+	client, collation := row["character_set_client"], row["collation_connection"]
+	o.Values["collation_connection"] = quoted(collation)
+	if client == row["character_set_connection"] {
+		o.Charset, o.Collation = client, collation
+	}
+	if o.Charset != "" && client == row["character_set_results"] {
+		return "NAMES " + quoted(client) + " COLLATE " + quoted(collation)
+	}
+	results := "NULL"
+	if row.has("character_set_results") {
+		results = quoted(row["character_set_results"])
+	}
+	return fmt.Sprintf("character_set_client=%s,character_set_results=%s,collation_connection=%s", quoted(client), results, quoted(collation))
+}
+
+// readLeftovers provides for what a reset keeps.
+func (o *Origin) readLeftovers(row Row) {
+	o.HasRoles = row.has("active_role") || row.has("active_roles")
+	if !row.has("active_role") {
+		o.ClearHistory = []string{"SET optimizer_trace_limit=@@optimizer_trace_limit"}
+		if o.HasRoles {
+			o.SetRole = "SET ROLE " + row["active_roles"] // a list of quoted names, or NONE
+		}
+		return
+	}
+	o.SetRole = SetRole(row["active_role"])
+	o.Assignments += ",@caelus_sql=EXISTS(SELECT 1)" // which overwrites MariaDB's FOUND_ROWS()
+	o.ClearHistory = []string{
+		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
+		"DO 0",
+		"SET profiling=@caelus_1,profiling_history_size=@caelus_2",
+	}
+}
+
+// SetRole returns the statement that makes a role the only active one, or none for "".
+func SetRole(name string) string {
+	if name == "" {
+		return "SET ROLE NONE"
+	}
+	return "SET ROLE `" + strings.ReplaceAll(name, "`", "``") + "`"
+}
+
+func (o *Origin) assign(name, literal string) {
+	o.Values[name] = literal
+	o.Assignments += "," + name + "=" + literal
+}
+
+// Add asks for the variables that the login's own statements have assigned.
+func (o *Origin) Add(c Conn, names []string) error {
+	var columns, asked []string
+	for _, name := range names {
+		if o.Values[name] != "" || slices.Contains(asked, name) || alwaysAssigned.MatchString(name) {
+			continue
+		}
+		reference := name
+		if name[0] != '@' {
+			reference = "@@SESSION." + name
+		}
+		columns = append(columns, fmt.Sprintf("%[1]s AS v%[2]d, HEX(%[1]s) AS h%[2]d, CHARSET(%[1]s) AS s%[2]d, COLLATION(%[1]s) AS c%[2]d", reference, len(asked)))
+		asked = append(asked, name)
+	}
+	if asked == nil {
+		return nil
+	}
+	row, err := SelectRow(c, "SELECT "+strings.Join(columns, ", ")+" LIMIT 1")
+	if err != nil {
+		return err
+	}
+	for i, name := range asked {
+		column := func(letter string) string { return row[fmt.Sprint(letter, i)] }
+		switch value := column("v"); {
+		case !row.has(fmt.Sprint("v", i)):
+			o.assign(name, "NULL")
+		case numeral.MatchString(value) && !strings.EqualFold(column("h"), hex.EncodeToString([]byte(value))): // a string's HEX is that of its bytes
+			o.assign(name, value)
+		case name[0] != '@':
+			o.assign(name, quoted(value))
+		default:
+			o.assign(name, fmt.Sprintf("_%s X'%s' COLLATE %s", column("s"), column("h"), quoted(column("c"))))
+		}
+	}
+	return nil
+}
+
+var (
+	alwaysAssigned = regexp.MustCompile(`^(autocommit|character_set_(client|connection|results)|(tx|transaction)_(isolation|read_only))$`)
+	numeral        = regexp.MustCompile(`^-?[0-9.]+(e[-+]?[0-9]+)?$`)
+	plainText      = regexp.MustCompile(`^[\w+\-:/,=. ]*$`)
+)
+
+func quoted(text string) string {
+	if plainText.MatchString(text) {
+		return "'" + text + "'"
+	}
+	return fmt.Sprintf("_utf8mb4 X'%x'", text)
+}

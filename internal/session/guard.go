@@ -1,0 +1,271 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/sqlscan"
+	"github.com/caelus/caelus/internal/transport"
+)
+
+// A debt is what a session owes, whoever borrows it. Each part is owed until the server has confirmed it.
+type debt uint8
+
+const (
+	owesReset         debt = 1 << iota
+	owesRestore            // of the login's settings, after a reset
+	owesLoginRole          // which a reset does not bring back
+	owesRollback           // options for the next transaction may have been left
+	owesUse                // the current schema, or the role, may not be what the record says
+	owesClearHistory       // before a statement reads the profiles
+	owesClearWarnings      // of a statement that was sent with a wrong id
+)
+
+// claim keeps the wall between schemas. It comes before a lease's first flight.
+func (s *Session) claim() {
+	if s.claimed {
+		return
+	}
+	schema, mode := s.Schema.Load(), s.server.Plan().ResetSessions
+	// A proxy shares its sessions among its clients anyway, and there a reset costs the connection.
+	walled := mode == config.ResetChanged && (!s.conn.Proxied || s.ownerDid.Has(sqlscan.Calls))
+	if s.owner != nil && (mode == config.ResetAlways || walled && *s.owner != *schema) {
+		s.oweReset()
+	}
+	s.claimed, s.owner = true, schema
+}
+
+func (s *Session) oweReset() {
+	s.owes |= owesReset | owesRestore | owesUse | owesClearHistory
+	if s.ownerDid.Has(sqlscan.Calls | sqlscan.Escalates) {
+		s.owes |= owesLoginRole
+	}
+	s.owner, s.ownerDid = nil, 0
+	s.forgetVariables()
+}
+
+// listDue works out what must precede a statement with those effects, apart from its transaction.
+// First it does whatever cannot go in a flight.
+func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) Outcome {
+	if o := &s.conn.Origin; s.owes&owesReset != 0 && (o.RunsHook || o.Unrestorable != nil) {
+		if out := s.reset(context.WithoutCancel(ctx)); out.Fate != Done {
+			return out
+		}
+	}
+	schema, due := s.Schema.Load(), &s.due
+	if schema.Name == "" && s.current.Name != "" { // the pool matches by tags, which are only a guess
+		return notSent(s.markLost(pool.HasSchema, errHasSchema))
+	}
+	s.listReset()
+	if s.owes&(owesRollback|owesReset) == owesRollback {
+		due.Rollback = s.conn.Rollback
+	}
+	if s.owes&owesClearHistory != 0 && effects.Has(sqlscan.ReadsHistory) {
+		due.ClearHistory = s.conn.Origin.ClearHistory
+	}
+	if s.owes&owesClearWarnings != 0 {
+		due.Last = transport.ClearWarnings
+	}
+	if due.Precaution = s.current == *schema; !due.Precaution || s.owes&owesUse != 0 {
+		due.Schema = schema.Name
+		if plan := s.server.Plan(); schema.admin && plan.SchemaRole != "" {
+			due.Role = dialect.SetRole(plan.AdminRole)
+		} else if plan.SchemaRole != "" {
+			due.Role = dialect.SetRole(plan.RoleFor(schema.Name))
+		}
+	}
+	return s.listVariables()
+}
+
+// listReset starts the list of what is due.
+func (s *Session) listReset() {
+	o := &s.conn.Origin
+	s.due = flight.Due{Reset: s.owes&owesReset != 0}
+	if s.owes&owesRestore != 0 {
+		s.due.Restore, s.due.ChangesEscaping = o.Assignments, s.conn.EscapesQuotesOnly() != o.EscapesQuotesOnly
+	}
+	if s.owes&owesLoginRole != 0 {
+		s.due.Role = o.SetRole
+	}
+}
+
+// reset does at once what oweReset has made due, or else loses the connection.
+func (s *Session) reset(ctx context.Context) Outcome {
+	o := &s.conn.Origin
+	if o.Unrestorable != nil {
+		return s.cannotRestore(o.Unrestorable)
+	}
+	s.listReset()
+	out := s.awaitDue()
+	if out.Fate != Done {
+		return notSent(s.markLost(pool.Changed, out.Err))
+	}
+	if !o.RunsHook {
+		return done
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.cleaningTime())
+	defer cancel()
+	if err := s.conn.RunHookAgain(ctx, s.server.Plan()); err != nil {
+		return s.cannotRestore(err)
+	}
+	return done
+}
+
+func (s *Session) cannotRestore(why error) Outcome {
+	if !s.conn.Proxied && s.shared.warned.unrestorable.CompareAndSwap(false, true) {
+		s.server.Log(slog.LevelWarn, "a session cannot be reset to what its login made it, so its connection is replaced instead",
+			slog.String("reason", why.Error()))
+	}
+	return notSent(s.markLost(pool.Changed, why))
+}
+
+// awaitDue sends what is due with nothing of the caller's behind it.
+func (s *Session) awaitDue() Outcome {
+	link := s.conn.Link()
+	s.flight.Plan(&s.due, &flight.Statement{}, link)
+	return s.awaitGuard(link, false)
+}
+
+// awaitGuard sends the flight's reset and guard, and leaves it with only its statement.
+func (s *Session) awaitGuard(link flight.Link, single bool) Outcome {
+	f := &s.flight
+	s.watch.MayLinger(s.due.Schema != "")
+	err := s.conn.Await(f, link, single)
+	s.watch.MayLinger(false)
+	s.recordGuard()
+	if failed := f.Failed(); failed != nil {
+		return s.guardFailed(failed)
+	}
+	f.Resets, f.Guard, f.Apart = false, f.Guard[:0], false
+	return s.commandFailed(err)
+}
+
+// recordGuard takes what the server has confirmed of the flight's reset and guard.
+func (s *Session) recordGuard() {
+	f := &s.flight
+	if len(f.Guard) == 0 {
+		return
+	}
+	if f.Reset.Done() {
+		s.owes &^= owesReset | owesRollback | owesClearWarnings
+		s.cache.Forget()
+		s.counts.Resets.Add(1)
+	}
+	for i := 0; i < len(f.Guard) && f.Guard[i].Done(); i++ {
+		s.recordStep(f.Guard[i].Kind)
+	}
+	s.publish()
+}
+
+func (s *Session) recordStep(kind flight.Kind) {
+	due := &s.due
+	switch kind {
+	case flight.Rollback:
+		s.owes &^= owesRollback
+	case flight.Set:
+		if due.Restore != "" {
+			s.owes, s.autocommit = s.owes&^owesRestore, Autocommit
+		}
+		if due.Variables != "" {
+			s.variables.Changed(s.want)
+		}
+		if due.Autocommit != "" && !s.conn.Proxied {
+			s.recordStep(flight.Autocommit)
+		}
+	case flight.Autocommit:
+		s.autocommit = modeSetBy(due.Autocommit)
+		s.counts.ModeChanges.Add(1)
+	case flight.ClearHistory:
+		s.owes &^= owesClearHistory
+	case flight.Role: // the server keeps a schema's privileges until the next USE
+		s.owes = s.owes&^owesLoginRole | owesUse
+	case flight.Use:
+		if s.current != *s.Schema.Load() {
+			s.counts.SchemaSwitches.Add(1)
+		}
+		s.owes, s.current = s.owes&^owesUse, *s.Schema.Load()
+	case flight.Isolation, flight.Begin:
+		s.recordBeginning(kind)
+	default:
+		s.owes &^= owesClearWarnings
+	}
+}
+
+// guardFailed gives the outcome of a call whose statement a step has kept from running.
+// What that step and the later ones were for is still due.
+func (s *Session) guardFailed(step *flight.Step) Outcome {
+	f, err := &s.flight, step.Err
+	s.conn.IDs.Lose()
+	if step == &f.Reset {
+		return s.cannotRestore(err)
+	}
+	out := s.commandFailed(err)
+	if out.Fate != Refused || step == &f.Prepare || step.Kind == flight.Name {
+		return out
+	}
+	killed := s.conn.Means(err, dialect.Interrupted)
+	switch {
+	case s.conn.Means(err, dialect.Syntax) && !f.Apart:
+		return retry(Unguardable, err)
+	case step.Kind == flight.Role, step.Kind == flight.Use:
+		s.owes |= owesUse
+		if killed {
+			s.current = unknownSchema
+		}
+		// An account that has rights only through roles is not told which schemas exist.
+		if s.conn.Means(err, dialect.Absent) || s.due.Role != "" && dialect.Number(err) == 1044 {
+			out.Obstacle = NoSchema
+		}
+	case step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == "" && !killed:
+		return s.cannotRestore(err)
+	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax) || step.Kind == flight.ClearHistory: // a part may have been applied
+		s.did |= sqlscan.Alters | sqlscan.Changes
+		s.variables.Doubt()
+		s.autocommit = s.autocommitUnless(s.due.Autocommit != "")
+	}
+	s.publish()
+	return out
+}
+
+// autocommitUnless returns the recorded mode, or none if that is in doubt.
+func (s *Session) autocommitUnless(doubted bool) pool.CommitMode {
+	if doubted {
+		return 0
+	}
+	return s.autocommit
+}
+
+// commandFailed gives the outcome of a call whose statement has not been sent, after
+// one of the pool's own commands. Another connection would repeat a refusal.
+func (s *Session) commandFailed(err error) Outcome {
+	if err == nil {
+		return done
+	}
+	if s.conn.Lost(err) || s.retireIfSick(err) {
+		return notSent(s.markLostAfter(err))
+	}
+	s.staleStatus = true
+	s.noteFailureInTx(0, err) // a prepare waits for locks, and so can lose a deadlock
+	if s.conn.Means(err, dialect.TooManyStatements) {
+		return s.makeRoom(err)
+	}
+	return refused(err)
+}
+
+// retireIfSick replaces the server's connections if err shows that it runs no
+// statement at all. A proxy gives the same error for one that it lacks.
+func (s *Session) retireIfSick(err error) bool {
+	if !s.conn.Means(err, dialect.Sick) || !s.conn.Means(s.conn.Command(transport.Noop), dialect.Sick) {
+		return false
+	}
+	s.server.Recycle(pool.Sick)
+	_ = s.markLost(pool.Sick, err)
+	return true
+}
+
+var errHasSchema = errors.New("it has a schema, and the borrower wants none")

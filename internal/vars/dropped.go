@@ -1,0 +1,51 @@
+package vars
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// droppedFor is how long after a variable has lost its value a statement that reads it is taken to count on that.
+	droppedFor = time.Minute
+	maxDropped = 1 << 14
+)
+
+// Dropped remembers the user variables that a call gave a value which no statement could read, as
+// `CALL p(@out)` does on a *sql.DB. It is safe for concurrent use, and the zero Dropped is empty.
+type Dropped struct {
+	used atomic.Bool
+	mu   sync.Mutex
+	all  map[droppedName]dropping
+}
+
+type droppedName struct{ schema, variable string }
+
+type dropping struct {
+	at     time.Time
+	byCall bool
+}
+
+// Add records a variable of a schema.
+func (d *Dropped) Add(schema, variable string, byCall bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.all == nil || len(d.all) >= maxDropped {
+		d.all = map[droppedName]dropping{}
+	}
+	d.all[droppedName{schema, variable}] = dropping{time.Now(), byCall}
+	d.used.Store(true)
+}
+
+// IsEmpty takes no lock.
+func (d *Dropped) IsEmpty() bool { return !d.used.Load() }
+
+// Has reports whether a statement that names the variable should be taken to read its lost value.
+// A CALL that follows a CALL should not, since both may only want somewhere to put a result.
+func (d *Dropped) Has(schema, variable string, inCall bool) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	was, ok := d.all[droppedName{schema, variable}]
+	return ok && time.Since(was.at) < droppedFor && (!inCall || !was.byCall)
+}
