@@ -81,7 +81,7 @@ func (f *Flight) Plan(due *Due, st *Statement, link Link) {
 		f.Form, f.Apart = Text, !joins
 	case st.Cached:
 		f.Form, f.Apart, f.Checks = Cached, !together || untried, link.Flies && !st.ReadsDiagnostics
-	case predictable && len(f.Guard) == 0 && st.ArgumentBytes <= maxBehindPrepare:
+	case predictable && len(f.Guard) == 0 && len(st.SQL) < room && st.ArgumentBytes <= maxBehindPrepare:
 		f.Form, f.Prepare.Text = Predicted, st.SQL
 	case predictable && st.SQL != "" && 2*len(st.SQL) < room:
 		f.Form, f.Checks = Named, true
