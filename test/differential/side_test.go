@@ -146,7 +146,7 @@ func (s *side) run(st step) string {
 	} else if st.changes || st.vars != nil {
 		s.discardIdle(st.schema)
 	}
-	if st.away && (st.tableless || slices.Contains([]int{1046, 1049, 1146}, harness.Number(err))) {
+	if st.away && (st.tableless || errors.Is(err, caelus.ErrUnknownSchema) || slices.Contains([]int{1046, 1049, 1146}, harness.Number(err))) {
 		return "away"
 	}
 	if strings.HasPrefix(st.sql, "REPLACE INTO morph") && slices.Contains([]int{1366, 3988}, harness.Number(err)) {

@@ -89,6 +89,16 @@ func (s *scene) on(prefix string, action testdb.Action) {
 	})
 }
 
+// onCode has the relay act on each command of one kind.
+func (s *scene) onCode(code byte, action testdb.Action) {
+	s.Relay.Intercept(func(c testdb.Command) testdb.Action {
+		if c.Code == code {
+			return action
+		}
+		return testdb.Action{}
+	})
+}
+
 func (s *scene) awaitNone(state string) {
 	dbtest.Eventually(s.t, "no thread is "+state, func() bool {
 		return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE user=? AND state LIKE ?", s.User, state) == 0

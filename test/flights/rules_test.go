@@ -45,7 +45,7 @@ func TestEscapingAgreesWithTheSession(t *testing.T) {
 
 func TestAWriteNeverRunsBehindASettingThatFailed(t *testing.T) {
 	eachMode(t, func(t *testing.T, s *scene) {
-		s.on("SET autocommit=0", mimic.Refuse(1235, "refused"))
+		s.on("START TRANSACTION", mimic.Refuse(1235, "refused"))
 		tx := h.Must(s.db.BeginTx(s.a, nil))(t)
 		if _, err := tx.Exec(bump, 1); err == nil {
 			t.Error("the write succeeded outside its transaction")
@@ -123,10 +123,10 @@ func TestAWriteIsNotSentAgainWhenTheSwitchsReplyIsLost(t *testing.T) {
 	})
 }
 
-func TestACancelNeverLetsTheStatementBehindASlowSwitchRunLater(t *testing.T) {
+func TestACancelNeverLetsTheStatementBehindASlowResetRunLater(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.on("USE", testdb.Action{Replace: "DO SLEEP(20)"}) // a KILL QUERY would end it with an OK
+	s.onCode(testdb.ComReset, testdb.Action{Replace: "DO SLEEP(20)"}) // a KILL QUERY would end it with an OK
 	err := s.exec(caelus.WithQueryTimeout(s.a, 50*time.Millisecond), bump, 1)
 	h.WantError(t, err, context.DeadlineExceeded)
 	h.WantError(t, err, caelus.ErrOutcomeUnknown)
