@@ -56,9 +56,6 @@ func (s *Server) holder(loan pool.Loan[*Conn]) (Holder, bool) {
 	return h, loan.Slot.LentAs(loan.Ticket)
 }
 
-// MaskedSQL returns the lease's last statement, with its literals masked.
-func (h Holder) MaskedSQL() string { return sqlscan.Mask(h.SQL, h.Mode) }
-
 func (h Holder) redactedSQL() string { return sqlscan.Redact(h.SQL, h.Mode) }
 
 // Stack returns the borrower's stack, from the call that entered the pool.
