@@ -1,6 +1,7 @@
 package caelusetcd_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -12,8 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelusetcd/internal/etcdtest"
 	"github.com/caelus/caelus/caelusetcd/internal/roster"
+	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 )
 
@@ -344,7 +347,7 @@ func TestAMemberThatIsCutOffServesOnWithItsShare(t *testing.T) {
 	}
 }
 
-func TestWithEtcdDownMembersServeOnThroughARestartOfTheServer(t *testing.T) {
+func TestWithEtcdDownMembersServeOnThroughAStallAndARestartOfTheServer(t *testing.T) {
 	f := newBudget(t, 50)
 	peers := f.joinMany(3)
 	f.etcd[0].Crash()
@@ -353,8 +356,12 @@ func TestWithEtcdDownMembersServeOnThroughARestartOfTheServer(t *testing.T) {
 		f.ok(p.call())
 		p.kill()
 	}
+	f.Server.Freeze(true)
+	time.Sleep(4 * time.Second) // longer than a claim's proof lasts
+	f.Server.Freeze(false)
+	time.Sleep(time.Second)
 	f.Server.Crash()
-	time.Sleep(4 * time.Second) // and so has the proof that their claims gave
+	time.Sleep(4 * time.Second)
 	f.ok(f.Server.Restart(t.Context()))
 	for _, p := range peers {
 		dbtest.Eventually(t, "a call after the restart", func() bool { return p.call() == nil })
@@ -363,6 +370,57 @@ func TestWithEtcdDownMembersServeOnThroughARestartOfTheServer(t *testing.T) {
 	f.ok(f.etcd[0].Restart(t.Context()))
 	peers[0].load(60, work)
 	peers[0].awaitBorrowed(35)
+}
+
+func TestAMemberWithNeitherLeaseNorClaimSaysWhyItCannotDial(t *testing.T) {
+	f := newFleet(t)
+	f.ok(publishFile(f, bytes.Replace(f.file("total_conns: 20"), []byte(f.Server.Addr), []byte(f.Relay.Addr), 1)))
+	p := f.join()
+	f.ok(p.call())
+	p.link.Cut(true)
+	f.Relay.Refuse(true)
+	f.Relay.CutAll()
+	time.Sleep(11 * time.Second)
+	f.Relay.Refuse(false)
+	time.Sleep(2 * time.Second)
+	if err := p.call(); err == nil || !strings.Contains(err.Error(), "lost both etcd and its claim") || f.Threads() != 0 {
+		t.Errorf("the call gave %v, and the server has %d connections", err, f.Threads())
+	}
+	p.link.Cut(false)
+	dbtest.Eventually(t, "a call once etcd is back", func() bool { return p.call() == nil })
+}
+
+func TestAReplicaHasItsOwnBudgetAndKeepsItWhenItIsPromoted(t *testing.T) {
+	f := newFleet(t)
+	primary, replica := dbtest.Start(t, testdb.Options{Binlog: true}), dbtest.Start(t, testdb.Options{})
+	f.SeedOn(primary)
+	_, err := primary.Admin.Exec(fmt.Sprintf("ALTER USER %[1]s IDENTIFIED BY ''; GRANT %[2]s ON *.* TO %[1]s", f.User, primary.ReplicaStatusPrivilege()))
+	f.ok(errors.Join(err, replica.ReplicateFrom(t.Context(), primary)))
+	f.ok(publishFile(f, fmt.Appendf(nil, "dsn: %s@/\ntotal_conns: 30\nfollow_primary: true\nmax_replica_lag: 1m\nreplica_fallback: false\n"+
+		"hosts:\n  - {addr: %q, replicas: %q, schemas: %s}\n", f.User, primary.Addr, replica.Addr, f.schema)))
+	peers := f.joinMany(3)
+	for _, p := range peers {
+		_, err := p.Exec(caelus.WithReplica(t.Context()), "DO 1")
+		f.ok(err)
+		p.load(20, work)
+	}
+	peers[0].awaitBorrowed(7)
+
+	primary.Crash()
+	f.ok(replica.Promote(t.Context()))
+	dbtest.Eventually(t, "every seat to be at the new primary", func() bool {
+		servers := f.roster().Servers
+		return len(servers) == 1 && servers[0].Addr == replica.Addr && servers[0].Owed == 0
+	})
+	for _, p := range peers {
+		p.awaitBorrowed(4)
+	}
+	for range 20 {
+		time.Sleep(50 * time.Millisecond)
+		if n, err := replica.Threads(f.User); err != nil || n > 30 {
+			t.Fatalf("the new primary has %d connections: %v", n, err)
+		}
+	}
 }
 
 func TestMembersThatOutnumberTheBudgetTakeTurns(t *testing.T) {

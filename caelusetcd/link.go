@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
 )
@@ -17,7 +17,6 @@ const (
 	// leaseLasts is how long etcd waits for a silent member, which counts on a little less.
 	leaseLasts  = 10 * time.Second
 	leaseMargin = time.Second
-	renewEvery  = 3 * time.Second
 )
 
 // A link is what a member has read from etcd on reaching it, from which its watches go on.
@@ -50,7 +49,7 @@ func (m *Member) connect(ctx context.Context) (l *link, err error) {
 			return nil, err
 		}
 	}
-	m.budget.Leased(renewed.Add(leaseLasts - leaseMargin))
+	m.noteRenewal(renewed)
 	if l.state.Revision < applied {
 		m.forgetRevision()
 	}
@@ -88,50 +87,56 @@ func (m *Member) stayLinked(l *link) {
 	}
 }
 
-// serve returns when a watch breaks, or with the error of a request that failed. A failure
-// ends the watches too, since they would not notice a node of etcd that has frozen.
+// errWatchEnded is no fault of the link: a compaction is enough to cause it.
+var errWatchEnded = errors.New("a watch has ended")
+
+// serve returns the error of the first part of the link to fail, or nil if a watch has ended.
 func (m *Member) serve(l *link) error {
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	ctx, broken := context.WithCancel(m.life)
-	defer broken()
-	watches.Go(func() {
-		defer broken()
+	parts, ctx := errgroup.WithContext(m.life)
+	parts.Go(func() error {
 		m.apply(l.state)
 		m.store.Follow(ctx, l.state, m.apply)
+		return errWatchEnded
 	})
-	watches.Go(func() {
-		defer broken()
+	parts.Go(func() error {
 		l.shareBudget(ctx)
+		return errWatchEnded
 	})
-	renewals := time.NewTicker(renewEvery)
-	defer renewals.Stop()
-	for {
-		var request func(context.Context) error
+	parts.Go(func() error { return m.store.KeepLease(ctx, m.lease, m.noteRenewal) })
+	parts.Go(func() error { return m.keepReport(ctx) })
+	if err := parts.Wait(); !errors.Is(err, errWatchEnded) {
+		return err
+	}
+	return nil
+}
+
+func (m *Member) noteRenewal(sent time.Time) { m.budget.Leased(sent.Add(leaseLasts - leaseMargin)) }
+
+// keepReport writes the report when it changes, and reads it now and then. The client takes etcd's
+// nodes in turn, so a read finds one that has frozen, which a watch on that node never would.
+func (m *Member) keepReport(ctx context.Context) (err error) {
+	for err == nil {
+		request := m.findReport
 		select {
 		case <-ctx.Done():
-			return nil
-		case <-renewals.C:
-			request = m.renewLease
+			return ctx.Err()
+		case <-time.After(store.RenewEvery):
 		case <-m.changed:
 			request = m.writeReport
 		}
-		attempt, cancel := context.WithTimeout(m.life, store.Timeout)
-		err := request(attempt)
+		attempt, cancel := context.WithTimeout(ctx, store.Timeout)
+		err = request(attempt)
 		cancel()
-		if err != nil {
-			return err
-		}
 	}
+	return err
 }
 
-func (m *Member) renewLease(ctx context.Context) error {
-	began := time.Now()
-	if _, err := m.store.KeepAliveOnce(ctx, m.lease); err != nil {
-		return err
+func (m *Member) findReport(ctx context.Context) error {
+	reply, err := m.store.Get(ctx, m.store.MemberKey(m.id), clientv3.WithCountOnly())
+	if err == nil && reply.Count == 0 {
+		return errors.New("etcd no longer lists the member")
 	}
-	m.budget.Leased(began.Add(leaseLasts - leaseMargin))
-	return nil
+	return err
 }
 
 func (m *Member) writeReport(ctx context.Context) error {

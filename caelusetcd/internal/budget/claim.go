@@ -16,6 +16,8 @@ const (
 	renewEvery, retryEvery = 20 * time.Second, 3 * time.Second
 	// askWithin bounds a question to a server.
 	askWithin = 2 * time.Second
+	// lastProofWithin takes its place without a lease, since giving up closes the connection that has the claim.
+	lastProofWithin = time.Minute
 )
 
 // A claim is the state of a seat's named lock, by which the server shows the leader
@@ -54,9 +56,12 @@ func (s *Seat) tendClaim(now time.Time, usage Usage) {
 }
 
 func (s *Seat) prove() {
-	ctx, cancel := context.WithTimeout(s.member.life, askWithin)
+	began, within := time.Now(), askWithin
+	if !s.member.leased(began.Add(proofLasts)) {
+		within = lastProofWithin
+	}
+	ctx, cancel := context.WithTimeout(s.member.life, within)
 	defer cancel()
-	began := time.Now()
 	answer, err := s.server.Claim(ctx, lockName(s.member.id, s.id), s.mayClaim)
 
 	s.mu.Lock()
@@ -69,7 +74,7 @@ func (s *Seat) prove() {
 		if answer.Held {
 			s.claim.provenUntil = began.Add(proofLasts)
 		}
-	case ctx.Err() == nil && (s.proven(now) || s.claim.awaitsRestart(now)):
+	case now.Sub(began) < askWithin && (s.proven(now) || s.claim.awaitsRestart(now)):
 		s.claim.downUntil = now.Add(proofLasts)
 	}
 }

@@ -125,11 +125,13 @@ func joinSimulation(ctx context.Context, s store.Store, n int, hosts []*simHost,
 		_, _ = s.Revoke(ctx, lease.ID)
 	})
 	link.Go(func() {
-		for store.Pause(ctx, 3*time.Second) {
-			began := time.Now()
-			if _, err := s.KeepAliveOnce(ctx, lease.ID); err == nil {
-				m.Leased(began.Add(9 * time.Second))
-			}
+		for ctx.Err() == nil {
+			_ = s.KeepLease(ctx, lease.ID, func(sent time.Time) { m.Leased(sent.Add(9 * time.Second)) })
+		}
+	})
+	link.Go(func() { // as a real member does
+		for store.Pause(ctx, store.RenewEvery) {
+			_, _ = s.Get(ctx, s.MemberKey(id), clientv3.WithCountOnly())
 		}
 	})
 	if _, err = s.Put(ctx, s.MemberKey(id), store.Encode(store.Report{Name: id}), clientv3.WithLease(lease.ID)); err != nil {
