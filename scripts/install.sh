@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs each named program (mariadb, galera, haproxy, chromium) unless it is already there.
+# Installs each named program (mariadb, mariadb-dump, galera, haproxy, chromium) unless it is already there.
 set -eu
 
 # Where packages put MariaDB and HAProxy, often off PATH. internal/testdb looks in the same places.
@@ -57,9 +57,10 @@ install_package() {
 for program; do
 	case $program in
 	mariadb) has_mariadb || install_package "MariaDB's server" "mariadb-server-core mariadb-client-core" mariadb ;;
+	mariadb-dump) has mariadb-dump || install_package "MariaDB's dump tool" mariadb-client mariadb ;;
 	galera) has_galera || install_package Galera galera-4 mariadb ;;
 	haproxy) has_haproxy || install_package HAProxy haproxy haproxy ;;
 	chromium) has_chromium || install_package Chromium chromium "--cask google-chrome" ;;
-	*) fail "usage: $0 [mariadb] [galera] [haproxy] [chromium]" ;;
+	*) fail "usage: $0 [mariadb] [mariadb-dump] [galera] [haproxy] [chromium]" ;;
 	esac
 done

@@ -15,6 +15,7 @@ type commands struct {
 	Publish publishCommand `cmd:"" help:"Make a file the fleet's configuration, and show what changes."`
 	Show    showCommand    `cmd:"" help:"Print the published configuration."`
 	Members membersCommand `cmd:"" help:"List the members, with their versions, shares and demand."`
+	Demo    demoCommand    `cmd:"" help:"Show members sharing a budget and a tenant moving, on a throwaway etcd and servers."`
 
 	Move        moveCommand        `cmd:"" help:"Move a schema to another host."`
 	Moves       movesCommand       `cmd:"" help:"List the schemas that have moved or are moving."`
