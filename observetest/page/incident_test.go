@@ -46,6 +46,7 @@ func TestFailingDialsAreMarkedWhileATransactionIsOpen(t *testing.T) {
 	b.shows("#verdict", "No problem seen")
 
 	r.Exec("ALTER USER " + r.User + " IDENTIFIED BY 'changed'")
+	r.Relay.CutAll() // the page's checks may have left an idle connection, on which calls would go on
 	keepCalling(t, 1, func(ctx context.Context) { _, _ = db.ExecContext(caelus.WithShard(ctx, 0), "DO 1") })
 	b.shows("#troubles", "^db1 is refusing logins "+since+" .*Access denied")
 
