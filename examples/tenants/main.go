@@ -1,14 +1,18 @@
 // Tenants walks through a tenant's life in a schema-per-tenant service: sign-up, audited
-// writes, reading them back from a replica, a migration and a move. See README.md.
+// writes, reading them back from a replica, a migration, a move and deletion. The server
+// keeps the tenants apart, with a role for each. See README.md.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus"
 )
@@ -32,10 +36,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer pool.Close()
-	s := &service{cfg: cfg, pool: pool, db: pool.OpenDB()}
+	s := &service{pool: pool, db: pool.OpenDB()}
 	defer s.db.Close()
 
-	for _, step := range []func(context.Context, *service) error{showSignUp, showNotes, showMigration, showMove} {
+	for _, step := range []func(context.Context, *service) error{showSignUp, showNotes, showWall, showMigration, showMove, showDeletion} {
 		if err := step(ctx, s); err != nil {
 			return err
 		}
@@ -43,10 +47,10 @@ func run(ctx context.Context) error {
 	return nil
 }
 
-const acme = "tenant_acme"
+const acme, globex = "tenant_acme", "tenant_globex"
 
 func showSignUp(ctx context.Context, s *service) error {
-	for _, tenant := range []string{acme, "tenant_globex"} {
+	for _, tenant := range []string{acme, globex} {
 		if err := s.signUp(ctx, tenant); err != nil {
 			return err
 		}
@@ -66,10 +70,23 @@ func showNotes(ctx context.Context, s *service) error {
 	return err
 }
 
+func showWall(ctx context.Context, s *service) error {
+	n, err := s.countNotes(ctx, globex, acme+".notes")
+	var refusal *mysql.MySQLError
+	if errors.As(err, &refusal) {
+		fmt.Printf("%s asks for the notes of %s: the server refuses, with error %d\n", globex, acme, refusal.Number)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("%s has counted %d notes of %s", globex, n, acme)
+}
+
 func showMigration(ctx context.Context, s *service) error {
-	n, err := s.migrate(ctx, "ALTER TABLE notes ADD COLUMN pinned BOOL NOT NULL DEFAULT FALSE")
-	fmt.Println("Migrated", n, "tenants in the background")
-	return err
+	return s.migrate(ctx, "ALTER TABLE notes ADD COLUMN pinned BOOL NOT NULL DEFAULT FALSE", func(p caelus.Progress) {
+		fmt.Printf("Migrated %d of %d tenants in the background\n", p.Done-p.Failed, p.Total)
+	})
 }
 
 // showMove moves a tenant while a user keeps writing to it.
@@ -86,7 +103,7 @@ func showMove(ctx context.Context, s *service) error {
 		written <- err
 	}()
 	<-begun
-	if err := s.move(ctx, acme, 1); err != nil {
+	if err := s.move(ctx, acme, "db1", "db2"); err != nil {
 		return err
 	}
 	if err := <-written; err != nil {
@@ -97,4 +114,13 @@ func showMove(ctx context.Context, s *service) error {
 		"SELECT COUNT(*), (SELECT COUNT(*) FROM note_log WHERE user_id = 7) FROM notes WHERE body LIKE 'note %'").Scan(&stored, &logged)
 	fmt.Printf("Moved %s to db2 during %d writes: %d stored, %d logged\n", acme, notes, stored, logged)
 	return err
+}
+
+func showDeletion(ctx context.Context, s *service) error {
+	if err := s.delete(ctx, globex); err != nil {
+		return err
+	}
+	_, err := s.addNote(ctx, globex, 42, "Anyone there?")
+	fmt.Printf("Deleted %s; its next request finds no such tenant: %v\n", globex, errors.Is(err, caelus.ErrUnknownSchema))
+	return nil
 }

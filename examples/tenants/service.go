@@ -3,14 +3,12 @@ package main
 import (
 	"context"
 	"database/sql"
-	"time"
 
 	"github.com/caelus/caelus"
 )
 
 // A service keeps notes for many tenants, each in a schema of its own.
 type service struct {
-	cfg  caelus.Config
 	pool *caelus.Pool
 	db   *sql.DB
 }
@@ -18,7 +16,7 @@ type service struct {
 // logNotes takes the user from the variable that addNote sets.
 const logNotes = "CREATE TRIGGER log_notes AFTER INSERT ON notes FOR EACH ROW INSERT INTO note_log VALUES (NEW.id, @user_id)"
 
-// signUp makes a tenant's schema, on whichever host the configuration gives it.
+// signUp makes a tenant's schema and its role, on whichever host the configuration gives it.
 func (s *service) signUp(ctx context.Context, name string) error {
 	tenant, err := s.pool.Schema(name)
 	if err != nil {
@@ -61,35 +59,42 @@ func (s *service) lastNote(ctx context.Context, tenant string, cookie []byte) (b
 	return body, user, err
 }
 
-// migrate runs a statement in every tenant. ForEachSchema gives way to requests.
-func (s *service) migrate(ctx context.Context, statement string) (tenants int, err error) {
-	names, err := s.pool.Schemas(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return len(names), s.pool.ForEachSchema(ctx, names, func(ctx context.Context, tenant *caelus.Shard) error {
-		_, err := tenant.Exec(ctx, statement)
-		return err
-	})
+// countNotes has a flaw, as real services do: it puts its caller's text in a query.
+// Whatever that text names, the tenant's role opens only the tenant's own tables.
+func (s *service) countNotes(ctx context.Context, tenant, table string) (n int, err error) {
+	err = s.db.QueryRowContext(caelus.WithSchema(ctx, tenant), "SELECT COUNT(*) FROM "+table).Scan(&n)
+	return n, err
 }
 
-// move takes a tenant from the first host to another. Its calls wait meanwhile, and none fails.
-func (s *service) move(ctx context.Context, name string, to int) error {
+// migrate runs a statement in every tenant. ForEachSchema gives way to requests.
+func (s *service) migrate(ctx context.Context, statement string, report func(caelus.Progress)) error {
+	names, err := s.pool.Schemas(ctx)
+	if err != nil {
+		return err
+	}
+	return s.pool.ForEachSchema(ctx, names, func(ctx context.Context, tenant *caelus.Shard) error {
+		_, err := tenant.Exec(ctx, statement)
+		return err
+	}, caelus.OnProgress(report))
+}
+
+// move takes a tenant to another host. Its calls wait meanwhile, and none fails.
+func (s *service) move(ctx context.Context, name, from, to string) error {
 	tenant, err := s.pool.Schema(name)
 	if err != nil {
 		return err
 	}
-	patience, cancel := context.WithTimeout(ctx, 10*time.Second) // for the transactions in progress
-	defer cancel()
-	resume, err := tenant.Pause(patience)
+	if err := tenant.Move(ctx, to, nil); err != nil {
+		return err
+	}
+	return tenant.DropOldCopy(ctx, from)
+}
+
+// delete ends a tenant's calls, and drops its schema and its role.
+func (s *service) delete(ctx context.Context, name string) error {
+	tenant, err := s.pool.Schema(name)
 	if err != nil {
 		return err
 	}
-	defer resume()
-
-	if err := copySchema(ctx, s.cfg, name, s.cfg.Hosts[0], s.cfg.Hosts[to]); err != nil {
-		return err
-	}
-	s.cfg.Hosts[to].Schemas = append(s.cfg.Hosts[to].Schemas, name) // a name wins over a pattern
-	return s.pool.Update(s.cfg)
+	return tenant.Drop(ctx)
 }
