@@ -143,7 +143,7 @@ func parseRoles(list string) (g Grant, ok bool) {
 }
 
 func unquote(name string) string {
-	if name == "" || !strings.Contains("`\"'", name[:1]) {
+	if name == "" || !strings.ContainsAny(name[:1], "`\"'") {
 		return name
 	}
 	quote := name[:1]

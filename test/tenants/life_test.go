@@ -131,7 +131,7 @@ func TestNoConnectionMissesThatATenantHasGone(t *testing.T) {
 	}
 	onEachConnection(func(err error) { h.Check(t, err) })
 	h.Check(t, tenant.Drop(t.Context()))
-	onEachConnection(func(err error) { wantNumber(t, "a deleted tenant", err, 1049) })
+	onEachConnection(func(err error) { h.WantError(t, err, caelus.ErrUnknownSchema) })
 	h.Check(t, tenant.Create(t.Context()))
 	onEachConnection(func(err error) { h.Check(t, err) })
 }

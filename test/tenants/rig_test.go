@@ -23,6 +23,12 @@ func byPattern(r *dbtest.Rig, maxConns int, params ...string) caelus.Config {
 	return cfg
 }
 
+// withRoles is byPattern for an account that it leaves with nothing but roles.
+func withRoles(r *dbtest.Rig, maxConns int, params ...string) caelus.Config {
+	r.UseRoles()
+	return byPattern(r, maxConns, append(r.RoleParams(), params...)...)
+}
+
 func tenantOf(t *testing.T, pool *caelus.Pool, name string) *caelus.Shard {
 	t.Helper()
 	return h.Must(pool.Schema(name))(t)
