@@ -60,38 +60,27 @@ func (s *store) createTables(ctx context.Context) error {
 // place stores an order and adds it to the shard's sales, once for each key. That
 // makes it safe to repeat after [caelus.ErrOutcomeUnknown]: if the first commit
 // went through, the second call only returns its order.
+//
+// The batch is one transaction in one round trip, so the row of a popular item is
+// never locked while a packet crosses the network.
 func (s *store) place(ctx context.Context, customer int64, key, item string, quantity int) (o order, created bool, err error) {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return o, false, err
-	}
-	defer tx.Rollback()
-
-	result, err := tx.ExecContext(ctx, `INSERT INTO orders (customer_id, request_key, item, quantity, placed_at)
-		VALUES (?, ?, ?, ?, UTC_TIMESTAMP()) ON DUPLICATE KEY UPDATE id = id`, customer, key, item, quantity)
-	if err != nil {
-		return o, false, err
-	}
-	inserted, err := result.RowsAffected()
-	if err != nil {
-		return o, false, err
-	}
-	err = tx.QueryRowContext(ctx, "SELECT id, item, quantity, placed_at FROM orders WHERE customer_id = ? AND request_key = ?",
-		customer, key).Scan(&o.ID, &o.Item, &o.Quantity, &o.PlacedAt)
-	switch {
-	case err != nil:
-		return o, false, err
-	case o.Item != item || o.Quantity != quantity:
-		return o, false, errKeyReused
-	case inserted == 0:
-		return o, false, nil
+	const byKey = "SELECT id, item, quantity, placed_at FROM orders WHERE customer_id = ? AND request_key = ?"
+	var checkout caelus.Batch
+	checkout.Exec(`INSERT INTO orders (customer_id, request_key, item, quantity, placed_at)
+		VALUES (?, ?, ?, ?, UTC_TIMESTAMP()) ON DUPLICATE KEY UPDATE id = id`, customer, key, item, quantity).Affects(1)
+	checkout.Exec("INSERT INTO sales VALUES (?, ?) ON DUPLICATE KEY UPDATE quantity = quantity + ?", item, quantity, quantity)
+	checkout.QueryRow(byKey, customer, key).Scan(&o.ID, &o.Item, &o.Quantity, &o.PlacedAt)
+	err = checkout.Run(ctx, s.db)
+	if !errors.Is(err, caelus.ErrRowsAffected) {
+		return o, err == nil, err
 	}
 
-	_, err = tx.ExecContext(ctx, "INSERT INTO sales VALUES (?, ?) ON DUPLICATE KEY UPDATE quantity = quantity + ?", item, quantity, quantity)
-	if err != nil {
-		return o, false, err
+	// The key already has an order, so the batch changed nothing.
+	err = s.db.QueryRowContext(ctx, byKey, customer, key).Scan(&o.ID, &o.Item, &o.Quantity, &o.PlacedAt)
+	if err == nil && (o.Item != item || o.Quantity != quantity) {
+		err = errKeyReused
 	}
-	return o, true, tx.Commit()
+	return o, false, err
 }
 
 // latest returns a customer's last hundred orders, the newest first.
