@@ -17,10 +17,10 @@ type demoCommand struct {
 
 func (c *demoCommand) Run(ctx context.Context, con *cli.Console) error {
 	if c.Serve {
-		return demo.Serve(ctx, c.Options, c.Port, con.Out, progress(con))
+		return demo.Serve(ctx, c.Options, c.Port, con.Out, con.Terminal())
 	}
 	if c.Port != 0 {
 		return cli.Usage(errors.New("--port is for the status page: add --serve"))
 	}
-	return demo.Compare(ctx, c.Options, con.Out, progress(con))
+	return demo.Compare(ctx, c.Options, con.Out, con.Terminal())
 }
