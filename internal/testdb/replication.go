@@ -2,6 +2,8 @@ package testdb
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -14,6 +16,7 @@ type dialect struct {
 	delay         string // takes seconds
 	position      string
 	reached       string // takes a position, and waits up to a second for it
+	received      string // the column of the replica's status with the position that it has fetched
 	statusGrant   string
 	replica       string // the word in START and STOP
 }
@@ -26,6 +29,7 @@ var (
 		delay:       "CHANGE MASTER TO MASTER_DELAY = %d",
 		position:    "SELECT @@gtid_binlog_pos",
 		reached:     "SELECT MASTER_GTID_WAIT(?, 1) = 0",
+		received:    "Gtid_IO_Pos",
 		statusGrant: "REPLICA MONITOR",
 		replica:     "REPLICA",
 	}
@@ -36,6 +40,7 @@ var (
 		delay:       "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = %d",
 		position:    "SELECT @@global.gtid_executed",
 		reached:     "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 1) = 0",
+		received:    "Retrieved_Gtid_Set",
 		statusGrant: "REPLICATION CLIENT",
 		replica:     "REPLICA",
 	}
@@ -46,6 +51,7 @@ var (
 		delay:       mariaDBDialect.delay,
 		position:    mySQLDialect.position,
 		reached:     mySQLDialect.reached,
+		received:    mySQLDialect.received,
 		statusGrant: mySQLDialect.statusGrant,
 		replica:     "SLAVE",
 	}
@@ -95,12 +101,16 @@ func (s *Server) ReplicateThrough(ctx context.Context, primary *Server, addr str
 
 // CatchUp waits until the replica s has applied what primary has committed so far.
 func (s *Server) CatchUp(ctx context.Context, primary *Server) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
 	var position string
 	if err := primary.Admin.QueryRowContext(ctx, s.dialect().position).Scan(&position); err != nil {
 		return err
 	}
+	return s.awaitPosition(ctx, position)
+}
+
+func (s *Server) awaitPosition(ctx context.Context, position string) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	return poll(ctx, "the replica to catch up", func() (reached bool, err error) {
 		if err := s.Admin.QueryRowContext(ctx, s.dialect().reached, position).Scan(&reached); err != nil {
 			return false, fmt.Errorf("wait for the replica to catch up: %w\n%s", err, s.box.logTail())
@@ -148,4 +158,56 @@ func (s *Server) exec(ctx context.Context, statements string) error {
 		return fmt.Errorf("%s: %w", statements, err)
 	}
 	return nil
+}
+
+// SemiSyncFlags returns the flags with which a server like s can be a semi-synchronous
+// replica at once, and a primary after [Server.RequireAcknowledgement].
+func (s *Server) SemiSyncFlags() []string {
+	source, replica := s.semiSyncWords()
+	flags := []string{"--rpl-semi-sync-" + replica + "-enabled=ON", "--rpl-semi-sync-" + source + "-timeout=3600000"}
+	if s.IsMySQL() {
+		flags = append(flags, "--plugin-load-add=semisync_"+source+".so", "--plugin-load-add=semisync_"+replica+".so")
+	}
+	return flags
+}
+
+func (s *Server) semiSyncWords() (source, replica string) {
+	if s.IsMySQL() && !s.IsMySQL57() {
+		return "source", "replica"
+	}
+	return "master", "slave"
+}
+
+// RequireAcknowledgement has each later commit wait until a replica has received it.
+func (s *Server) RequireAcknowledgement(ctx context.Context) error {
+	source, _ := s.semiSyncWords()
+	return s.exec(ctx, "SET GLOBAL rpl_semi_sync_"+source+"_enabled = ON")
+}
+
+// ApplyReceived waits until the replica s has applied all that it has received, as before a promotion.
+func (s *Server) ApplyReceived(ctx context.Context) error {
+	rows, err := s.Admin.QueryContext(ctx, "SHOW "+s.dialect().replica+" STATUS")
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	columns, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	var position string
+	values := make([]any, len(columns))
+	for i, column := range columns {
+		values[i] = new(sql.RawBytes)
+		if column == s.dialect().received {
+			values[i] = &position
+		}
+	}
+	if !rows.Next() {
+		return fmt.Errorf("%s is no replica", s.Addr)
+	}
+	if err := errors.Join(rows.Scan(values...), rows.Close()); err != nil {
+		return err
+	}
+	return s.awaitPosition(ctx, position)
 }

@@ -19,9 +19,11 @@ import (
 // A path is a pool's way of sending statements. The default one is listed thrice, to get half the calls.
 type path struct{ name, params string }
 
+var behindProxy = path{"behind a proxy", "pool_behind_proxy=true"}
+
 var paths = []path{
 	{"default", ""}, {"default", ""}, {"default", ""},
-	{"interpolating", "pool_prepare=client"}, {"behind a proxy", "pool_behind_proxy=true"}, {"compressed", "compress=true"},
+	{"interpolating", "pool_prepare=client"}, behindProxy, {"compressed", "compress=true"},
 }
 
 func TestEveryRowIsInItsSchemaAndAsSentWhileTenantsChange(t *testing.T) {
@@ -41,8 +43,10 @@ func TestEveryRowIsInItsSchemaAndAsSentWhileTenantsChange(t *testing.T) {
 		}
 	}
 	e.run(12, func(c caller) {
-		p := pick(c.rng, paths)
-		e.send(c, p, entrances[p], pick(c.rng, deck))
+		p, errand := pick(c.rng, paths), pick(c.rng, deck)
+		if !errand.needsWall || p != behindProxy {
+			e.send(c, p, entrances[p], errand)
+		}
 	}, e.lanes(), due)
 
 	for shard := range tenantCount {
@@ -108,7 +112,7 @@ func (e *estate) send(c caller, p path, in *entrance, errand errand) {
 	case err == nil:
 		e.tally.add("succeeded: "+errand.name, 1)
 		e.tally.add("succeeded: on the path "+p.name, 1)
-	case slices.Contains([]int{1049, 1146, 1305}, number) && !k.wasPresent():
+	case slices.Contains([]int{1049, 1146, 1305, 1356}, number) && !k.wasPresent():
 		e.tally.add(errorWhileAbsent, 1)
 	case slices.Contains([]int{1366, 3988}, number) && !k.wasWide():
 		e.tally.add(errorWhileNarrow, 1)

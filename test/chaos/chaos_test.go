@@ -1,9 +1,9 @@
 // Package chaos calls on many schemas of real servers while things break, and then
 // audits what is stored against what each caller was told. One test moves money
-// while servers and networks fail. The other writes notes while tenants are dropped,
-// restored and migrated.
+// while servers and networks fail. Another writes notes while tenants are dropped,
+// restored and migrated. A third crashes a primary that replicates semi-synchronously.
 //
-//	CAELUS_SOAK=10m go test -race -v -timeout 30m ./test/chaos # a long run of both
+//	CAELUS_SOAK=10m go test -race -v -parallel 3 -timeout 30m ./test/chaos # a long run of all three
 package chaos
 
 import (
@@ -54,12 +54,7 @@ func (tr *trial) run(callers uint64, call func(caller), lanes []lane, due []stri
 	working, stop := context.WithCancel(tr.t.Context())
 	var load, trouble sync.WaitGroup
 	for i := range callers {
-		load.Go(func() {
-			for c := (caller{tr, random(100 + i)}); working.Err() == nil && !tr.t.Failed(); {
-				call(c)
-				time.Sleep(time.Duration(c.rng.IntN(20)) * time.Millisecond)
-			}
-		})
+		load.Go(func() { tr.repeat(working, random(100+i), call) })
 	}
 	more := func() bool {
 		elapsed := time.Since(began)
@@ -73,6 +68,13 @@ func (tr *trial) run(callers uint64, call func(caller), lanes []lane, due []stri
 	load.Wait()
 	tr.elapsed = time.Since(began)
 	tr.wantSeen(due...)
+}
+
+func (tr *trial) repeat(working context.Context, rng *rand.Rand, call func(caller)) {
+	for working.Err() == nil && !tr.t.Failed() {
+		call(caller{tr, rng})
+		time.Sleep(time.Duration(rng.IntN(20)) * time.Millisecond)
+	}
 }
 
 // wantSeen fails the test for what had to happen for a clean audit to mean something.
@@ -94,10 +96,14 @@ func (tr *trial) close(pools ...*caelus.Pool) {
 	}
 }
 
-func (tr *trial) report(problems []string) {
+func (tr *trial) fail(problems []string) {
 	for _, problem := range problems[:min(len(problems), 20)] {
 		tr.t.Error(problem)
 	}
+}
+
+func (tr *trial) report(problems []string) {
+	tr.fail(problems)
 	var version string
 	harness.Check(tr.t, tr.nodes[0].Admin.QueryRow("SELECT VERSION()").Scan(&version))
 	tr.t.Logf("seed %d, %v on %s, %d violations\n%v", *seed, tr.elapsed.Round(time.Second), version, len(problems), tr.tally)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/test/harness"
@@ -15,6 +16,8 @@ const (
 	addNote       = "INSERT INTO notes (id, ran_in, code, amount, body) VALUES (?, DATABASE(), ?, ?, ?)"
 	addSignedNote = "INSERT INTO notes (id, ran_in, code, amount, body, author) VALUES (?, DATABASE(), ?, ?, ?, @user_id)"
 	callAddNote   = "CALL add_note(?, ?, ?, ?)"
+	// addDecoyNote is only ever prepared. It takes addNote's arguments, so if the pool ran it by a wrongly guessed id, the audit would find its row.
+	addDecoyNote = "INSERT INTO notes (id, ran_in, code, amount, body) VALUES (?, -1, ?, ?, ?)"
 )
 
 // A clerk runs one errand for one tenant.
@@ -31,6 +34,7 @@ type errand struct {
 	weight      int
 	run         func(clerk, context.Context) error
 	mariaDBOnly bool
+	needsWall   bool // a proxy shares its sessions anyway, so the pool resets none for a change of schema
 }
 
 // Errands that end in a reset are rare, since a reset empties the cache, and with it what could go stale.
@@ -47,6 +51,12 @@ var errands = []errand{
 	{name: "a look at the session with variables", weight: 5, run: clerk.inspectVars},
 	{name: "a procedure that sets a variable", weight: 1, run: clerk.signIn},
 	{name: "a procedure that changes the schema", weight: 1, run: clerk.wander, mariaDBOnly: true},
+	{name: "a note by a procedure that prepares", weight: 2, run: clerk.callAddPreparedNote},
+	{name: "a note by a procedure that then fails with 1243", weight: 2, run: clerk.callAddNoteAndFail},
+	{name: "two notes around statements that were left prepared", weight: 3, run: clerk.addNotesAroundDecoys},
+	{name: "a trigger that leaves traces", weight: 5, run: clerk.visit, needsWall: true},
+	{name: "a function or a view that leaves traces", weight: 5, run: clerk.readTracing, needsWall: true},
+	{name: "a look for another tenant's traces", weight: 20, run: clerk.lookForTraces, needsWall: true},
 }
 
 func (k clerk) newNote(author string) note {
@@ -95,14 +105,80 @@ func (k clerk) addTwoNotes(ctx context.Context) error {
 	return k.record(k.newNote(""), 2, func(args ...any) error { return k.transact(ctx, step{k.insert(), args}, step{k.insert(), args}) })
 }
 
+// call runs a procedure that writes, and then does more.
+func (k clerk) call(ctx context.Context, query string, args []any) error {
+	err := k.via.exec(ctx, query, args...)
+	// An operator's kill can reach it after its write, and so can the loss of its table.
+	if n := harness.Number(err); n == 1317 || n == 1146 || n == 1049 || n == 1213 {
+		return errors.Join(err, caelus.ErrOutcomeUnknown)
+	}
+	return err
+}
+
 func (k clerk) callAddNote(ctx context.Context) error {
+	return k.record(k.newNote(""), 1, func(args ...any) error { return k.call(ctx, callAddNote, args) })
+}
+
+func (k clerk) callAddPreparedNote(ctx context.Context) error {
+	return k.record(k.newNote(""), 1, func(args ...any) error { return k.call(ctx, "CALL add_prepared_note(?, ?, ?, ?)", args) })
+}
+
+// callAddNoteAndFail gets the error of a statement that the server has forgotten, though this one has run.
+func (k clerk) callAddNoteAndFail(ctx context.Context) error {
 	return k.record(k.newNote(""), 1, func(args ...any) error {
-		err := k.via.exec(ctx, callAddNote, args...)
-		if harness.Number(err) == 1317 { // an operator's kill can reach a procedure after its write
-			return errors.Join(err, caelus.ErrOutcomeUnknown)
+		err := k.call(ctx, "CALL add_note_and_fail(?, ?, ?, ?)", args)
+		if err == nil {
+			k.t.Errorf("%s: its error was lost", k.what)
+		}
+		if harness.Number(err) == 1243 {
+			return nil
 		}
 		return err
 	})
+}
+
+// addNotesAroundDecoys has the server give out statement ids that the pool does not see.
+func (k clerk) addNotesAroundDecoys(ctx context.Context) error {
+	decoys := pick(k.rng, []step{
+		{"CALL leave_prepared(?)", []any{1 + k.rng.IntN(3)}},
+		{query: "CALL leave_prepared(1)"},
+		{query: "/*!50000 PREPARE decoy FROM '" + addDecoyNote + "' */"},
+	})
+	return k.record(k.newNote(""), 2, func(args ...any) error {
+		return k.transact(ctx, step{k.insert(), args}, decoys, step{k.insert(), args})
+	})
+}
+
+func (k clerk) visit(ctx context.Context) error {
+	if k.rng.IntN(2) == 0 {
+		return k.transact(ctx, step{"INSERT INTO visits (locked) VALUES (?)", []any{0}})
+	}
+	return k.via.exec(ctx, "INSERT INTO visits (locked) VALUES (0)")
+}
+
+func (k clerk) readTracing(ctx context.Context) error {
+	return k.queryRow(ctx, pick(k.rng, []string{"SELECT locked FROM tracing", "SELECT leave_traces()"}), nil, new(sql.NullInt64))
+}
+
+// lookForTraces allows the tenant's own, which a pool of its own would keep too.
+func (k clerk) lookForTraces(ctx context.Context) error {
+	locks := []string{"''"}
+	for shard := range tenantCount {
+		if shard != k.shard {
+			locks = append(locks, fmt.Sprintf("IF(IS_USED_LOCK(CONCAT('trace ', CONNECTION_ID(), ' %[1]s')) IS NULL, '', '%[1]s')", schemaOf(shard)))
+		}
+	}
+	var setting, id int
+	var visitor, locked string
+	query := "SELECT IFNULL(NULLIF(@@group_concat_max_len, @@GLOBAL.group_concat_max_len), 0), last_id DIV 1000000000, IFNULL(@visitor, ''), " +
+		"CONCAT(" + strings.Join(locks, ", ") + ") FROM anchor, latest WHERE id = ?"
+	err := k.queryRow(ctx, query, []any{1}, &setting, &id, &visitor, &locked)
+	home := schemaOf(k.shard)
+	own := []int{0, traceOf(home)}
+	if err == nil && (!slices.Contains(own, setting) || !slices.Contains(own, id) || visitor != "" && visitor != home || locked != "") {
+		k.t.Errorf("%s: found the setting of %d, the id of %d, the variable of %q and the locks of %q; its own number is %d", k.what, setting, id, visitor, locked, traceOf(home))
+	}
+	return err
 }
 
 // asUser sometimes changes the rules of escaping too.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,7 +60,7 @@ func calmSettings() caelus.Settings {
 }
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{trial: &trial{t: t, nodes: startNodes(t), tally: newTally()}}
+	f := &fleet{trial: &trial{t: t, nodes: startNodes(t, 3), tally: newTally()}}
 	f.primary, f.standby = f.nodes[0], f.nodes[1]
 	f.layout = layout{settings: calmSettings(), addr: f.primary, replica: f.standby}
 	for shard := range shards {
@@ -72,11 +73,13 @@ func newFleet(t *testing.T) *fleet {
 	return f
 }
 
-func startNodes(t *testing.T) []*node {
-	servers, errs := make([]*testdb.Server, 3), make([]error, 3)
+// startNodes gives the first two a binary log.
+func startNodes(t *testing.T, n int, flags ...string) []*node {
+	// A replica that is killed may leave half an event in its relay log.
+	flags = append(flags, "--relay-log-recovery=ON")
+	servers, errs := make([]*testdb.Server, n), make([]error, n)
 	harness.Parallel(len(servers), func(i int) {
-		// A replica that is killed may leave half an event in its relay log.
-		servers[i], errs[i] = testdb.Start(t.Context(), testdb.Options{Binlog: i < 2, Flags: []string{"--relay-log-recovery=ON"}})
+		servers[i], errs[i] = testdb.Start(t.Context(), testdb.Options{Binlog: i < 2, Flags: flags})
 	})
 	harness.Check(t, errors.Join(errs...))
 	var nodes []*node
@@ -116,7 +119,13 @@ func (f *fleet) update(change func(*layout)) error {
 	change(&f.layout)
 	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
 	defer cancel()
-	return f.pool.UpdateContext(ctx, f.config())
+	for {
+		// It fails while it cannot reach a server on which a write may have been left running.
+		err := f.pool.UpdateContext(ctx, f.config())
+		if err == nil || ctx.Err() != nil || !strings.Contains(err.Error(), "may still commit") {
+			return err
+		}
+	}
 }
 
 func (f *fleet) homes() [shards]int {

@@ -117,6 +117,9 @@ func createNotes(table, columns string) string {
 	return fmt.Sprintf("CREATE TABLE %s (id INT, ran_in VARCHAR(16), author VARCHAR(32), %s)", table, columns)
 }
 
+// traceOf returns a number of the schema's own.
+func traceOf(schema string) int { return 10000 + int(schema[len(schema)-1]) }
+
 func (e *estate) create(schema string) error {
 	statements := []string{
 		"CREATE DATABASE %[1]s",
@@ -125,6 +128,26 @@ func (e *estate) create(schema string) error {
 		`CREATE PROCEDURE %[1]s.add_note(n INT, c VARCHAR(20), a VARCHAR(40), b VARCHAR(20) CHARACTER SET utf8mb4)
 			INSERT INTO notes (id, ran_in, code, amount, body) VALUES (n, DATABASE(), c, a, b)`,
 		"CREATE PROCEDURE %[1]s.sign_in(who VARCHAR(16)) SET @visitor = who",
+		`CREATE PROCEDURE %[1]s.add_prepared_note(n INT, c VARCHAR(20), a VARCHAR(40), b VARCHAR(20) CHARACTER SET utf8mb4) BEGIN
+			SET @n = n, @c = c, @a = a, @b = b;
+			PREPARE own FROM '` + addNote + `';
+			EXECUTE own USING @n, @c, @a, @b;
+			PREPARE decoy FROM '` + addDecoyNote + `';
+		END`,
+		"CREATE PROCEDURE %[1]s.leave_prepared(n INT) WHILE n > 0 DO PREPARE decoy FROM '" + addDecoyNote + "'; SET n = n - 1; END WHILE",
+		`CREATE PROCEDURE %[1]s.add_note_and_fail(n INT, c VARCHAR(20), a VARCHAR(40), b VARCHAR(20) CHARACTER SET utf8mb4) BEGIN
+			CALL add_note(n, c, a, b);
+			SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1243, MESSAGE_TEXT = 'Unknown prepared statement handler (1) given to mysqld_stmt_execute';
+		END`,
+		// Nothing in a statement's text shows that these leave a variable, a setting, a lock and an id in its session.
+		`CREATE FUNCTION %[1]s.leave_traces() RETURNS INT BEGIN
+			SET @visitor = '%[1]s', SESSION group_concat_max_len = ` + fmt.Sprint(traceOf(schema)) + `;
+			RETURN GET_LOCK(CONCAT('trace ', CONNECTION_ID(), ' %[1]s'), 0);
+		END`,
+		"CREATE VIEW %[1]s.latest AS SELECT LAST_INSERT_ID() AS last_id", // which the pool refuses in a lease's first statement
+		"CREATE VIEW %[1]s.tracing AS SELECT %[1]s.leave_traces() AS locked",
+		"CREATE TABLE %[1]s.visits (id BIGINT AUTO_INCREMENT PRIMARY KEY, locked INT) AUTO_INCREMENT = " + fmt.Sprint(traceOf(schema), "000000000"),
+		"CREATE TRIGGER %[1]s.on_visit BEFORE INSERT ON %[1]s.visits FOR EACH ROW SET NEW.locked = leave_traces()",
 	}
 	if !e.server.IsMySQL() {
 		statements = append(statements, "CREATE PROCEDURE %[1]s.wander() EXECUTE IMMEDIATE 'USE "+archive+"'")
@@ -191,7 +214,7 @@ func (e *estate) blocked(format string) func(*tenant) error {
 // readNotes reads every table of notes, in the tenants and in the archive.
 func (e *estate) readNotes() (stored []storedNote) {
 	tables := harness.Must(e.server.Admin.Query("SELECT table_schema, table_name FROM information_schema.tables "+
-		"WHERE table_name = 'notes' OR table_schema = ? AND table_name <> 'anchor'", archive))(e.t)
+		"WHERE table_name = 'notes' OR table_schema = ? AND table_name LIKE '% %'", archive))(e.t)
 	defer tables.Close()
 	for tables.Next() {
 		var schema, table string
