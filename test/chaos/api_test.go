@@ -34,6 +34,7 @@ type api interface {
 	exec(ctx context.Context, query string, args ...any) error
 	query(ctx context.Context, query string, args ...any) (rows, error)
 	begin(context.Context) (transaction, error)
+	run(context.Context, *caelus.Batch) error
 }
 
 // A way is an api, by name.
@@ -99,6 +100,8 @@ func (h handle) begin(ctx context.Context) (transaction, error) {
 	return transaction{exec, tx.Commit, func() { _ = tx.Rollback() }}, nil
 }
 
+func (h handle) run(ctx context.Context, b *caelus.Batch) error { return b.Run(ctx, h.db) }
+
 type nativeShard struct{ shard *caelus.Shard }
 
 func native(e *entrance, shard int) api { return nativeShard{e.shards[shard]} }
@@ -110,6 +113,8 @@ func (n nativeShard) exec(ctx context.Context, query string, args ...any) error 
 func (n nativeShard) query(ctx context.Context, query string, args ...any) (rows, error) {
 	return n.shard.Query(ctx, query, args...)
 }
+
+func (n nativeShard) run(ctx context.Context, b *caelus.Batch) error { return b.Run(ctx, n.shard) }
 
 func (n nativeShard) begin(ctx context.Context) (transaction, error) {
 	tx, err := n.shard.Begin(ctx)

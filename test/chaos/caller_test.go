@@ -47,6 +47,7 @@ var expectedErrors = []struct {
 	name string
 	err  error
 }{
+	{"a batch's condition", caelus.ErrRowsAffected},
 	{"cannot connect", caelus.ErrUnavailable},
 	{"no connection in time", caelus.ErrAcquireTimeout},
 	{"transaction rolled back by the server", caelus.ErrTxAborted},
@@ -61,6 +62,12 @@ var expectedErrors = []struct {
 func (c caller) classify(what string, err error) {
 	if err == nil {
 		return
+	}
+	if errors.Is(err, caelus.ErrOutcomeUnknown) && caelus.SafeToRetry(err) {
+		c.t.Errorf("%s: an unknown outcome is said to be safe to retry: %v", what, err)
+	}
+	if failed := new(caelus.BatchError); errors.As(err, &failed) {
+		err = errors.Unwrap(failed)
 	}
 	if n := harness.Number(err); slices.Contains(expectedNumbers, n) {
 		c.tally.add(fmt.Sprint("error: server ", n), 1)

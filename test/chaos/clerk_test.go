@@ -41,6 +41,8 @@ type errand struct {
 var errands = []errand{
 	{name: "a note", weight: 40, run: clerk.addNote},
 	{name: "two notes in a transaction", weight: 15, run: clerk.addTwoNotes},
+	{name: "two notes in a batch", weight: 10, run: clerk.batchTwoNotes},
+	{name: "two notes in a batch with variables", weight: 5, run: clerk.batchTwoSignedNotes},
 	{name: "a note by a procedure", weight: 1, run: clerk.callAddNote},
 	{name: "a search by code", weight: 10, run: clerk.search},
 	{name: "a look at the session", weight: 25, run: clerk.inspect},
@@ -103,6 +105,24 @@ func (k clerk) addNote(ctx context.Context) error {
 
 func (k clerk) addTwoNotes(ctx context.Context) error {
 	return k.record(k.newNote(""), 2, func(args ...any) error { return k.transact(ctx, step{k.insert(), args}, step{k.insert(), args}) })
+}
+
+func (k clerk) batchTwoNotes(ctx context.Context) error {
+	return k.batch(ctx, k.newNote(""), k.insert())
+}
+
+func (k clerk) batchTwoSignedNotes(ctx context.Context) error {
+	n := k.newNote(k.newUser())
+	return k.batch(k.asUser(ctx, n.author), n, addSignedNote)
+}
+
+func (k clerk) batch(ctx context.Context, n note, insert string) error {
+	return k.record(n, 2, func(args ...any) error {
+		var b caelus.Batch
+		b.Exec(insert, args...).Affects(1)
+		b.Exec(insert, args...)
+		return k.via.run(ctx, &b)
+	})
 }
 
 // call runs a procedure that writes, and then does more.

@@ -38,7 +38,7 @@ func (f *fleet) lanes() []lane {
 }
 
 func commits(c testdb.Command) bool {
-	return c.Runs() && (strings.HasPrefix(c.Text, "COMMIT") || strings.Contains(c.Text, "INSERT INTO entries SELECT"))
+	return c.Runs() && (strings.Contains(c.Text, "COMMIT") || strings.Contains(c.Text, "INSERT INTO entries SELECT"))
 }
 
 func (f *fleet) retune(rng *rand.Rand) error {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"testing"
@@ -19,18 +20,33 @@ const (
 
 	readOnPrimary    = "reads: on a writable server"
 	readOnReplica    = "reads: on a read-only server"
+	ranAgain         = "functions that InTx ran again, and committed"
 	resumedAfterKill = "transactions that repeated a timed-out statement and committed"
+)
+
+// A form is how a transfer's statements are made one whole.
+type form string
+
+const (
+	asTransaction form = "transaction"
+	asStatement   form = "one statement"
+	asBatch       form = "batch"
+	byInTx        form = "InTx"
 )
 
 // A style is one way to make a transfer.
 type style struct {
 	way
-	inTx bool
+	form form
 }
 
-var styles = func() (all []style) {
+var styles = func() []style {
+	all := []style{{ways[0], asBatch}, {ways[2], asBatch}, {ways[0], byInTx}}
 	for _, w := range ways {
-		all = append(all, style{way{w.name + ", transaction", w.api}, true}, style{way{w.name + ", one statement", w.api}, false})
+		all = append(all, style{w, asTransaction}, style{w, asStatement})
+	}
+	for i := range all {
+		all[i].name += ", " + string(all[i].form)
 	}
 	return all
 }()
@@ -42,7 +58,7 @@ func TestTheBooksMatchWhatCallersWereToldWhileEverythingBreaks(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	due := []string{
-		readOnReplica, readOnPrimary, resumedAfterKill,
+		readOnReplica, readOnPrimary, resumedAfterKill, "error: a batch's condition",
 		"error: cancelled", "error: deadline or query timeout", "error: connection lost", "error: cannot connect", "error: server 1290",
 	}
 	for _, s := range styles {
@@ -78,13 +94,19 @@ func (w teller) transfer(ctx context.Context, s style, shard int) {
 	to := (from + 1 + w.rng.IntN(accounts-1)) % accounts
 	id, amount, home := w.journal.open(shard), 1+w.rng.IntN(100), schemaOf(shard)
 	var err error
-	if via := s.api(w.fleet.entrance, shard); s.inTx {
-		err = w.transact(ctx, via, []step{
-			{adjustBalance, []any{-amount, from}}, {addEntry, []any{id, from, -amount, home}},
-			{adjustBalance, []any{amount, to}}, {addEntry, []any{id, to, amount, home}},
-		})
-	} else {
+	via, steps := s.api(w.fleet.entrance, shard), []step{
+		{adjustBalance, []any{-amount, from}}, {addEntry, []any{id, from, -amount, home}},
+		{adjustBalance, []any{amount, to}}, {addEntry, []any{id, to, amount, home}},
+	}
+	switch s.form {
+	case asTransaction:
+		err = w.transact(ctx, via, steps)
+	case asStatement:
 		err = via.exec(ctx, addBothEntries, id, from, amount, home, from, to)
+	case asBatch:
+		err = w.batch(ctx, via, id, steps)
+	case byInTx:
+		err = w.inTx(ctx, steps)
 	}
 	result := w.journal.close(id, s.name, err)
 	w.tally.add(s.label(result), 1)
@@ -129,6 +151,46 @@ func (w teller) transact(ctx context.Context, via api, steps []step) error {
 	}
 	if err = tx.commit(); err == nil && resumed {
 		w.tally.add(resumedAfterKill, 1)
+	}
+	return err
+}
+
+// batch sometimes has a condition that fails, after which nothing of it may be stored.
+func (w teller) batch(ctx context.Context, via api, id int, steps []step) error {
+	var b caelus.Batch
+	doomed := w.rng.IntN(10 * len(steps))
+	for i, s := range steps {
+		if result := b.Exec(s.query, s.args...); i == doomed {
+			result.Affects(2)
+		} else {
+			result.Affects(1)
+		}
+	}
+	var entries int
+	b.QueryRow("SELECT COUNT(*) FROM entries WHERE transfer = ?", id).Scan(&entries)
+	err := via.run(ctx, &b)
+	if err == nil && (entries != 2 || doomed < len(steps)) {
+		w.t.Errorf("batch %d succeeded with %d entries, and a false condition at %d of %d", id, entries, doomed, len(steps))
+	}
+	if failed := new(caelus.BatchError); errors.Is(err, caelus.ErrRowsAffected) && (!errors.As(err, &failed) || failed.Index != doomed) {
+		w.t.Errorf("batch %d had a false condition at %d, and gave: %v", id, doomed, err)
+	}
+	return err
+}
+
+func (w teller) inTx(ctx context.Context, steps []step) error {
+	runs := 0
+	err := caelus.InTx(ctx, w.fleet.db, nil, func(tx *sql.Tx) error {
+		runs++
+		for _, s := range steps {
+			if _, err := tx.ExecContext(ctx, s.query, s.args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil && runs > 1 {
+		w.tally.add(ranAgain, 1)
 	}
 	return err
 }
