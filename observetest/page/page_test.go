@@ -141,7 +141,7 @@ func TestThePageIsPlainlyStaleWhenTheProcessFreezesOrStops(t *testing.T) {
 	if got := eval[string](b, `firstNotice`); !regexp.MustCompile(`^Stale: the process is not answering\. These figures are from .+, \d s ago\. Last known: No pool is open$`).MatchString(got) {
 		t.Errorf("the first notice is %q", got)
 	}
-	if eval[int](b, `Math.round(scrollY)`) < 1000 || !b.inView("#headline") || b.text("#state") != "stale" {
+	if b.inView("#charts") || !b.inView("#headline") || b.text("#state") != "stale" {
 		t.Errorf("far down the page, the notice is out of view or the state is %q", b.text("#state"))
 	}
 	before := lines()
