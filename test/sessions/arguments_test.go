@@ -16,7 +16,7 @@ func TestArgumentsAreNeverConvertedToAnEarlierRunsTypes(t *testing.T) {
 	const store, match = "UPDATE t SET who=? WHERE id=?", "SELECT COUNT(*) FROM t WHERE id=1 AND who=?"
 	for _, earlier := range []any{7, uint64(7), 7.5, true, time.Now(), []byte("7"), nil} {
 		t.Run(fmt.Sprintf("%T", earlier), func(t *testing.T) {
-			f := open(t, 1)
+			f := open(t, 1, cacheAll)
 			db := f.dbs[0]
 			f.run(db, store, earlier, 1)
 			f.run(db, match, earlier)
@@ -35,7 +35,7 @@ func TestArgumentsAreNeverConvertedToAnEarlierRunsTypes(t *testing.T) {
 
 func TestNullMatchesTextAndTheFirstOtherValueFixesTheType(t *testing.T) {
 	t.Parallel()
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	text, bytes := "x", []byte("x")
 	for _, c := range []struct {
 		a, b     any
@@ -50,7 +50,7 @@ func TestNullMatchesTextAndTheFirstOtherValueFixesTheType(t *testing.T) {
 
 func TestNullMatchesANumberOnlyOnMariaDB(t *testing.T) {
 	t.Parallel()
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	f.wantPrepares(map[bool]int{true: 2, false: 1}[f.Server.IsMySQL()], func() {
 		for _, value := range []any{1, nil, int8(2), nil} {
 			f.run(f.dbs[0], "DO ?", value)
@@ -60,7 +60,7 @@ func TestNullMatchesANumberOnlyOnMariaDB(t *testing.T) {
 
 func TestWrongNumberOfArgumentsSendsNothingAndFixesNoType(t *testing.T) {
 	t.Parallel()
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	f.run(f.dbs[0], "DO ?, ?", nil, nil)
 	f.wantTrips(func() {
 		if err := f.try(f.dbs[0], "DO ?, ?", 1); err == nil || err.Error() != "sql: expected 2 arguments, got 1" {
@@ -78,7 +78,7 @@ func TestNullAfterAnyValueConvertsNothingElse(t *testing.T) {
 	r.Exec("CREATE TABLE " + r.Schemas[0] + ".big (id INT PRIMARY KEY, n BIGINT)")
 	for _, earlier := range []any{7, 7.0, true, "7.5", "1e1", "1e300", "seven", []byte("7.5"), time.Date(2024, 2, 29, 0, 0, 0, 0, time.UTC)} {
 		t.Run(fmt.Sprintf("%T %[1]v", earlier), func(t *testing.T) {
-			f := openOn(t, r, 1)
+			f := openOn(t, r, 1, cacheAll)
 			db := f.dbs[0]
 			f.define(0, "REPLACE INTO big VALUES (1, 0), (2, 9007199254740993)")
 			_ = f.try(db, keep, earlier, 1) // a run that the server refuses sets the types too
@@ -94,7 +94,7 @@ func TestNullAfterAnyValueConvertsNothingElse(t *testing.T) {
 func TestHugeNumberInAStringRoundsNoLaterValue(t *testing.T) {
 	t.Parallel()
 	const exact = "9007199254740993"
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	f.define(0, "CREATE TABLE big (n BIGINT); INSERT INTO big VALUES (0)")
 	for _, c := range []struct {
 		query string
@@ -116,8 +116,8 @@ func TestClientSidePreparingSendsText(t *testing.T) {
 		f := open(t, 2, param)
 		harness.Check(t, f.dbs[0].Ping())
 		f.wantTrips(func() { f.want(f.dbs[0], f.Schemas[0], readWho, 1) }, readWhoAsText)
-		f.wantTrips(func() { f.want(f.dbs[1], f.Schemas[1], readWho, 1) }, together(f.use(1), readWhoAsText))
-		f.wantTrips(func() { f.transact(f.dbs[1], readWho, 1) }, together(autocommitOff, readWhoAsText), commit)
+		f.wantTrips(func() { f.want(f.dbs[1], f.Schemas[1], readWho, 1) }, together(reset, f.use(1), readWhoAsText))
+		f.wantTrips(func() { f.transact(f.dbs[1], readWho, 1) }, together(begin, readWhoAsText), commit)
 	}
 }
 
@@ -145,5 +145,5 @@ func TestServerStillPreparesKeptStatementsAndWhatTheDriverCannotEscape(t *testin
 		harness.Must(stmt.Exec(1))(t)
 		harness.Must(stmt.Exec(1))(t)
 	}, prepare(bump), execute(bump), execute(bump))
-	f.wantTrips(func() { f.want(f.dbs[0], "5000", length, strings.Repeat("x", 5000)) }, prepare(length), execute(length))
+	f.wantTrips(func() { f.want(f.dbs[0], "5000", length, strings.Repeat("x", 5000)) }, fresh(length))
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
@@ -60,7 +59,7 @@ func TestNewWorkingSetDisplacesTheOld(t *testing.T) {
 }
 
 func TestKeptStatementsShareTheCache(t *testing.T) {
-	f := open(t, 2)
+	f := open(t, 2, cacheAll, "pool_reset_sessions=seen")
 	harness.Check(t, f.dbs[0].Ping())
 	var first, second, routed *sql.Stmt
 	f.wantTrips(func() { routed = harness.Must(f.routed.Prepare(bump))(t) })
@@ -72,12 +71,12 @@ func TestKeptStatementsShareTheCache(t *testing.T) {
 		f.run(f.dbs[0], bump, 1)
 		tx := f.begin(f.dbs[0], nil)
 		harness.Must(tx.Stmt(second).Exec(1))(t)
+		harness.Must(tx.Stmt(second).Exec(2))(t)
 		harness.Check(t, tx.Commit())
-	}, execute(bump), execute(bump), execute(bump), autocommitOff, execute(bump), commit)
+	}, execute(bump), execute(bump), execute(bump), together(begin, fresh(bump)), execute(bump), commit)
 	harness.Must(routed.ExecContext(caelus.WithShard(t.Context(), 1), 1))(t)
 	f.wantCommitted(0, 1, 4)
 	f.wantCommitted(1, 1, 1)
-	f.awaitServerStatements(2)
 }
 
 func TestKeptStatementOutlivesItsEviction(t *testing.T) {
@@ -114,58 +113,58 @@ func TestWithNoCacheAStatementLastsForItsLease(t *testing.T) {
 	f.wantPrepares(2, func() { f.run(f.dbs[0], bump, 1); f.run(f.dbs[0], bump, 1) })
 	f.awaitServerStatements(0)
 	tx := f.begin(f.dbs[0], nil)
-	f.wantPrepares(1, func() { f.run(tx, bump, 1); f.run(tx, bump, 2) })
+	f.run(tx, "DO 1")
+	f.wantPrepares(1, func() { f.readNumbered(tx, 0, 1); f.readNumbered(tx, 0, 1) })
 	harness.Check(t, tx.Commit())
 	f.awaitServerStatements(0)
 }
 
 func TestSQLOver32KBIsNotCached(t *testing.T) {
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	for size, prepares := range map[int]int{32 << 10: 1, 32<<10 + 1: 2} {
 		query := readV + strings.Repeat(" ", size-len(readV))
 		f.wantPrepares(prepares, func() { f.run(f.dbs[0], query, 1); f.run(f.dbs[0], query, 1) })
 	}
+	f.run(f.dbs[0], "DO 1")
 	f.awaitServerStatements(1)
 }
 
-// refuseToRun makes the next updates of t in schema 0 fail with 1615, which no
-// client can bring about at will.
-func (f *fleet) refuseToRun(times int) {
-	f.define(0, fmt.Sprintf(`CREATE TABLE refusals (n INT) ENGINE=MEMORY; INSERT INTO refusals VALUES (%d);
-		CREATE TRIGGER refuse BEFORE UPDATE ON t FOR EACH ROW BEGIN
-			UPDATE refusals SET n=n-1;
-			IF (SELECT n FROM refusals) >= 0 THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO=1615; END IF;
-		END`, times))
-}
-
-func TestStatementIsPreparedAgainInItsOwnSchemaOnError1615(t *testing.T) {
-	f := open(t, 2)
-	f.run(f.dbs[0], bump, 1)
-	f.run(f.dbs[1], bump, 1)
-	f.refuseToRun(1)
-	tx := f.begin(f.dbs[0], nil)
-	f.wantTrips(func() { f.run(tx, bump, 1) }, together(f.use(0), autocommitOff), execute(bump), prepare(bump), execute(bump))
-	harness.Check(t, tx.Commit())
-	f.wantCommitted(0, 1, 2)
-	f.wantCommitted(1, 1, 1)
-	f.awaitServerStatements(2)
-}
-
-func TestError1615IsReturnedWhenItLasts(t *testing.T) {
-	f := open(t, 1)
-	f.refuseToRun(100)
-	f.wantPrepares(4, func() { f.wantNumber(f.try(f.dbs[0], bump, 1), 1615) })
-	f.awaitServerStatements(0)
-}
-
-func TestCallIsNotSentAgainOnError1615(t *testing.T) {
+func TestAutoKeepsOnlyWhatIsCertainToEqualANewPrepare(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
-	f.refuseToRun(1)
-	f.define(0, "CREATE PROCEDURE work(n INT) BEGIN INSERT INTO t VALUES (n, 0, ''); UPDATE t SET v=v+1 WHERE id=1; END")
-	f.wantNumber(f.try(f.dbs[0], "CALL work(?)", 200), 1615)
-	f.run(f.dbs[0], "CALL work(?)", 201)
-	f.wantCommitted(0, 1, 1)
+	for query, bare := range map[string]bool{
+		readV: true, "UPDATE t SET v=? WHERE id IN (1, 2)": true, "SELECT v FROM t LIMIT ?": true,
+		"SELECT id+? FROM t": false, "SELECT who REGEXP ? FROM t": false, "SELECT v FROM t WHERE id=ABS(?)": false,
+	} {
+		twice := func(by caller) func() { return func() { f.run(by, query, 1); f.run(by, query, 1) } }
+		alone, inTx := 2, 2
+		if bare && f.Server.IsMySQL() { // a migration could come between two calls
+			inTx = 1
+		} else if bare {
+			alone, inTx = 1, 0
+		}
+		f.run(f.dbs[0], "DO 1")
+		f.wantPrepares(alone, twice(f.dbs[0]))
+		tx := f.begin(f.dbs[0], nil)
+		f.run(tx, "DO 1")
+		f.wantPrepares(inTx, twice(tx))
+		harness.Check(t, tx.Commit())
+	}
+}
+
+func TestAStatementThatRaisesAnErrorOfThePoolsOwnRunsOnce(t *testing.T) {
+	eachPath(t, 1, func(t *testing.T, f *fleet) {
+		f.define(0, `CREATE TABLE runs (n INT) ENGINE=MEMORY;
+			CREATE PROCEDURE fail(number INT) BEGIN INSERT INTO runs VALUES (number); SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO=number; END;
+			CREATE TRIGGER refuse BEFORE UPDATE ON t FOR EACH ROW CALL fail(NEW.v)`)
+		for _, number := range []int{1243, 1615, 1046, 1049, 1047, 1064, 1146, 1290, 1461} {
+			for _, query := range []string{"UPDATE t SET v=? WHERE id=1", "CALL fail(?)"} {
+				f.wantNumber(f.try(f.dbs[0], query, number), number)
+				f.wantNumber(f.try(f.dbs[0], query, number), number)
+			}
+			f.want(f.dbs[0], "4", "SELECT COUNT(*) FROM runs WHERE n=?", number)
+		}
+	}, cacheAll)
 }
 
 func TestStatementThatAnOversizedArgumentSpoiltIsDropped(t *testing.T) {
@@ -176,49 +175,6 @@ func TestStatementThatAnOversizedArgumentSpoiltIsDropped(t *testing.T) {
 	f.want(f.dbs[0], "1", length, "x")
 	f.wantNumber(f.try(f.dbs[0], length, strings.Repeat("x", 2<<20)), 1105)
 	f.want(f.dbs[0], "2", length, "xx")
-}
-
-func TestSustainedMissesAreLoggedOnce(t *testing.T) {
-	f := open(t, 1, "pool_statement_cache=2")
-	warnings := func() int { return strings.Count(f.log.String(), "prepare: client") }
-	f.readNumbered(f.dbs[0], 0, 1001)
-	dbtest.Eventually(t, "the misses are logged", func() bool { return warnings() > 0 })
-	f.readNumbered(f.dbs[0], 0, 1001)
-	f.awaitHousekeeping()
-	if got := warnings(); got != 1 {
-		t.Errorf("logged %d times", got)
-	}
-}
-
-func TestMissesAreLoggedThoughMostStatementsHit(t *testing.T) {
-	f := open(t, 1, "pool_statement_cache=5")
-	for n := range 220 {
-		f.readNumbered(f.dbs[0], 0, 3)
-		f.readNumbered(f.dbs[0], 2*n+3, 2*n+5)
-	}
-	dbtest.Eventually(t, "the misses are logged", func() bool { return strings.Contains(f.log.String(), "prepare: client") })
-}
-
-func TestOccasionalMissesAreNotLogged(t *testing.T) {
-	f := open(t, 1, "pool_statement_cache=5")
-	for n := range 260 {
-		f.readNumbered(f.dbs[0], 0, 3)
-		f.readNumbered(f.dbs[0], n+3, n+4)
-	}
-	f.awaitHousekeeping()
-	if log := f.log.String(); strings.Contains(log, "prepare: client") {
-		t.Errorf("logged %s", log)
-	}
-}
-
-// awaitHousekeeping returns once a round has run: it is one that dates a lease.
-func (f *fleet) awaitHousekeeping() {
-	conn := harness.Must(f.shard(0).Acquire(f.t.Context()))(f.t)
-	defer conn.Release()
-	dbtest.Eventually(f.t, "the housekeeper has run", func() bool {
-		holders := f.pool.Holders()
-		return len(holders) == 1 && holders[0].Held > 300*time.Millisecond
-	})
 }
 
 func TestKeptStatementIsReadAgainAfterAChangeOfSQLMode(t *testing.T) {

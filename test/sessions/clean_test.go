@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -81,6 +80,7 @@ func TestAfterRandomChangesASessionEqualsANewOne(t *testing.T) {
 		"DSN":            {params: []string{"collation=utf8mb4_unicode_ci", "time_zone=%27%2B02%3A00%27", "sql_mode=%27TRADITIONAL%27"}},
 		"OnConnect":      {hook: hook},
 		"init_connect":   {initConnect: "'SET @init=1, div_precision_increment=7'"},
+		"any OnConnect":  {hook: func(ctx context.Context, c caelus.NewConn) error { return c.Exec(ctx, "SELECT 'set' INTO @hook") }},
 		"replica":        {replica: true},
 		"behind a proxy": {params: paths["behind a proxy"], hook: hook},
 		"compressed":     {params: paths["compressed"]},
@@ -94,7 +94,7 @@ func TestAfterRandomChangesASessionEqualsANewOne(t *testing.T) {
 				r.SetGlobal("init_connect", c.initConnect)
 			}
 			cfg, ctx := harness.Config(r, 1, c.params...), t.Context()
-			if cfg.OnConnect, cfg.StrictSessions, cfg.Logger = c.hook, caelus.Off, new(harness.Log).Logger(); c.replica {
+			if cfg.OnConnect, cfg.Logger = c.hook, new(harness.Log).Logger(); c.replica {
 				cfg.Hosts[0].Replicas, ctx = []string{r.Relay.Addr}, caelus.WithReplica(ctx)
 			}
 			pool, _ := harness.Pool(t, cfg)
@@ -122,6 +122,7 @@ func TestAfterRandomChangesASessionEqualsANewOne(t *testing.T) {
 						_, err := conn.ExecContext(ctx, change)
 						did = append(did, fmt.Sprintf("%s (%v)", change, err))
 					}
+					_, _ = conn.ExecContext(ctx, "DO 0") // so that no set-up is a lone one
 					harness.Check(t, conn.Close())
 				}
 				got := look()
@@ -135,14 +136,13 @@ func TestAfterRandomChangesASessionEqualsANewOne(t *testing.T) {
 
 func TestChangesCostNoDialAndUndoneOnesNoStatement(t *testing.T) {
 	t.Parallel()
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	f.want(f.dbs[0], f.Schemas[0], readWho, 1)
-	f.wantPrepares(0, func() {
-		for _, change := range []string{"SET @user_id=1", "SELECT GET_LOCK(DATABASE(), 1)", "SELECT 1 INTO @n"} {
-			f.borrow(0, change)
-			f.want(f.dbs[0], f.Schemas[0], readWho, 1)
-		}
-	})
+	for _, change := range []string{"SET @user_id=1", "SELECT GET_LOCK(DATABASE(), 1)", "SELECT 1 INTO @n"} {
+		f.borrow(0, change)
+		f.want(f.dbs[0], f.Schemas[0], readWho, 1) // which takes the variables back
+		f.wantPrepares(0, func() { f.want(f.dbs[0], f.Schemas[0], readWho, 1) })
+	}
 	for _, change := range []string{"SET time_zone='+01:00'", "CREATE TEMPORARY TABLE x (i INT)", "LOCK TABLES t READ"} {
 		f.borrow(0, change)
 		f.wantUnlocked(0)
@@ -162,7 +162,7 @@ func TestALockEndsWithItsLeaseThoughNobodyBorrowsNext(t *testing.T) {
 	})
 }
 
-func TestOnConnectRunsAgainAfterAResetAndItsFailureRetiresTheConnection(t *testing.T) {
+func TestOnConnectThatDoesMoreThanSetRunsAgainAfterAResetAndItsFailureRetiresTheConnection(t *testing.T) {
 	t.Parallel()
 	r := dbtest.New(t, 1)
 	var runs atomic.Int32
@@ -171,7 +171,7 @@ func TestOnConnectRunsAgainAfterAResetAndItsFailureRetiresTheConnection(t *testi
 		if runs.Add(1) == 3 {
 			panic("the third run")
 		}
-		return c.Exec(ctx, "SET @run=?", runs.Load())
+		return c.Exec(ctx, "SELECT ? INTO @run", runs.Load())
 	}
 	_, db := harness.Pool(t, cfg)
 	ctx := caelus.WithShard(t.Context(), 0)
@@ -197,7 +197,7 @@ func TestWhatAProcedureSetsReachesNoOtherSchema(t *testing.T) {
 
 func TestResetSessionsSaysWhatIsTrusted(t *testing.T) {
 	t.Parallel()
-	for mode, want := range map[string][2]string{"seen": {"42", "43"}, "changed": {"", "43"}, "always": {"", ""}} {
+	for mode, want := range map[string][2]string{"seen": {"42", "43"}, "changed": {"", ""}, "always": {"", ""}} {
 		f := open(t, 2, "pool_reset_sessions="+mode)
 		f.define(0, signIn)
 		for i, call := range []string{"CALL sign_in(42)", "SELECT enter(43)"} {
@@ -212,9 +212,10 @@ func TestCallsOnOneSchemaNeedNoReset(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
 	f.define(0, signIn)
-	call := func() { f.run(f.dbs[0], "CALL sign_in(?)", 1) }
+	kept := harness.Must(f.dbs[0].Prepare("CALL sign_in(?)"))(t)
+	call := func() { harness.Must(kept.Exec(1))(t) }
 	call()
-	if trips := f.trips(call); len(trips) > 1 || f.stats().Cleanups.Reset > 0 || slices.Contains(trips, prepare("CALL sign_in(?)")) {
+	if trips := f.trips(call); len(trips) > 1 || f.stats().Cleanups.Reset > 0 {
 		t.Errorf("a second call sent %q", trips)
 	}
 }

@@ -62,23 +62,21 @@ func TestOptionsGoWithAFirstRead(t *testing.T) {
 	f := open(t, 1)
 	f.transact(f.dbs[0], readV, 1)
 	for options, want := range map[sql.TxOptions]string{
-		{Isolation: sql.LevelReadCommitted}:                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
-		{Isolation: sql.LevelSerializable, ReadOnly: true}: "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ ONLY",
+		{Isolation: sql.LevelReadCommitted}:                together("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", begin),
+		{Isolation: sql.LevelSerializable, ReadOnly: true}: together("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "START TRANSACTION READ ONLY"),
 		{ReadOnly: true}: "START TRANSACTION READ ONLY",
 	} {
 		f.wantTrips(func() {
 			tx := f.begin(f.dbs[0], &options)
 			f.run(tx, readV, 1)
 			harness.Check(t, tx.Commit())
-		}, together(want, execute(readV)), commit)
+		}, together(want, fresh(readV)), commit)
 	}
 	if _, err := f.dbs[0].BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelSnapshot}); err == nil {
 		t.Error("a level that MySQL lacks was accepted")
 	}
 }
 
-// Under autocommit=0 the server's transaction begins with the first statement that
-// needs one. Whatever comes before that must not use the options up.
 func TestOptionsGovernTheirWholeTransactionAndNeverTheNext(t *testing.T) {
 	t.Parallel()
 	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{Binlog: true}), 2)

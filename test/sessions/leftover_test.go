@@ -151,21 +151,6 @@ func TestConnKeepsOneConnectionWhileOthersCompete(t *testing.T) {
 	f.want(conn, "1", "SELECT RELEASE_LOCK(?)", f.User)
 }
 
-func TestSettingAutocommitCannotCommitATransaction(t *testing.T) {
-	t.Parallel()
-	f := open(t, 1)
-	tx := f.begin(f.dbs[0], nil)
-	f.run(tx, bump, 1)
-	harness.WantError(t, f.try(tx, "SET autocommit=1"), caelus.ErrSessionState)
-	harness.Check(t, tx.Rollback())
-
-	tx = f.begin(f.dbs[0], nil)
-	f.run(tx, "SET autocommit=1")
-	f.run(tx, bump, 1)
-	harness.Check(t, tx.Rollback())
-	f.wantCommitted(0, 1, 0)
-}
-
 func TestCallOnAConnectionWithOpenRowsIsRefusedAndHarmsNothing(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)

@@ -35,18 +35,32 @@ func (f *fleet) otherClient(n int) (leave func()) {
 	return func() { harness.Check(f.t, db.Close()) }
 }
 
+// keepNumbered is readNumbered through a *sql.Stmt, which auto caches on every server.
+func (f *fleet) keepNumbered(first, end int) {
+	for n := first; n < end; n++ {
+		stmt, err := f.dbs[0].Prepare(numbered(n))
+		if err == nil {
+			_, err = stmt.Exec(1)
+			_ = stmt.Close() // which sends nothing
+		}
+		if err != nil {
+			f.t.Error(err)
+		}
+	}
+}
+
 func TestAutoKeeps256StatementsOnAConnection(t *testing.T) {
 	f := open(t, 1)
-	f.readNumbered(f.dbs[0], 0, 256)
-	f.wantPrepares(0, func() { f.readNumbered(f.dbs[0], 0, 256) })
-	f.readNumbered(f.dbs[0], 256, 300)
+	f.keepNumbered(0, 256)
+	f.wantPrepares(0, func() { f.keepNumbered(0, 256) })
+	f.keepNumbered(256, 300)
 	f.awaitServerStatements(256)
 }
 
 func TestAutoStopsAtHalfTheServersLimit(t *testing.T) {
 	f := openLimited(t, 4)
 	f.otherClient(30)
-	harness.Parallel(4, func(worker int) { f.readNumbered(f.dbs[0], worker*60, (worker+1)*60) })
+	harness.Parallel(4, func(worker int) { f.keepNumbered(worker*60, (worker+1)*60) })
 	if got := serverStatements(t, f.Server); got > limit/2+4 || got < limit/4 {
 		t.Errorf("the server holds %d statements; want about %d", got, limit/2)
 	}
@@ -55,14 +69,14 @@ func TestAutoStopsAtHalfTheServersLimit(t *testing.T) {
 func TestAutoShrinksWhileIdleWhenAnotherClientFillsTheServerAndThenGrowsAgain(t *testing.T) {
 	harness.Slow(t)
 	f := openLimited(t, 1)
-	f.readNumbered(f.dbs[0], 0, 60)
+	f.keepNumbered(0, 60)
 	f.awaitServerStatements(60)
 	leave := f.otherClient(130)
 	f.awaitServerStatements(130 + fairShare)
 
 	leave()
 	dbtest.Eventually(t, "the cache grows again", func() bool {
-		f.readNumbered(f.dbs[0], 0, 60)
+		f.keepNumbered(0, 60)
 		return f.stats().Prepared == 60
 	})
 }
@@ -70,7 +84,7 @@ func TestAutoShrinksWhileIdleWhenAnotherClientFillsTheServerAndThenGrowsAgain(t 
 func TestAutoShrinksUnderLoadWhenAnotherClientFillsTheServer(t *testing.T) {
 	harness.Slow(t)
 	f := openLimited(t, 1)
-	f.readNumbered(f.dbs[0], 0, 60)
+	f.keepNumbered(0, 60)
 	f.otherClient(130)
 	harness.Parallel(3, func(worker int) {
 		for ctx := harness.Within(t, 30*time.Second); ctx.Err() == nil && f.stats().Prepared > fairShare+1; {

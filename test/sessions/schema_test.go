@@ -18,17 +18,15 @@ func TestASwitchGoesWithTheStatementThatNeedsIt(t *testing.T) {
 	bound := func(i int) func() { return func() { f.want(f.dbs[i], f.Schemas[i], readWho, 1) } }
 
 	f.wantTrips(text(0), readWhoAsText)
-	f.wantTrips(text(1), together(f.use(1), readWhoAsText))
-	f.wantTrips(bound(1), prepare(readWho), execute(readWho))
-	f.wantTrips(bound(0), together(f.use(0), prepare(readWho)), execute(readWho))
-	f.wantTrips(bound(1), together(f.use(1), execute(readWho)))
-	f.wantTrips(bound(0), together(f.use(0), execute(readWho)))
-	f.wantTrips(bound(0), execute(readWho))
-	f.wantTrips(text(0), readWhoAsText)
+	f.wantTrips(text(1), together(reset, f.use(1), readWhoAsText))
+	f.wantTrips(bound(1), fresh(readWho))
+	f.wantTrips(bound(0), together(reset, f.use(0), fresh(readWho)))
+	f.wantTrips(bound(1), together(reset, f.use(1), fresh(readWho)))
+	f.wantTrips(text(1), readWhoAsText)
 }
 
 func TestCachedStatementSeesItsOwnSchemaAfterAnother(t *testing.T) {
-	f := open(t, 2)
+	f := open(t, 2, cacheAll, "pool_reset_sessions=seen")
 	for i, name := range f.Schemas {
 		f.define(i, "CREATE VIEW seen AS SELECT * FROM t; CREATE TABLE "+name+" (id INT);"+
 			"CREATE FUNCTION whose(n INT) RETURNS TEXT DETERMINISTIC RETURN '"+name+"';"+
@@ -42,17 +40,12 @@ func TestCachedStatementSeesItsOwnSchemaAfterAnother(t *testing.T) {
 		"CALL tell(?)",
 		"SELECT table_name FROM information_schema.tables WHERE table_schema=DATABASE() AND table_name LIKE 'u%' AND ?",
 	} {
-		for range 2 {
-			f.want(f.dbs[0], f.Schemas[0], query, 1)
-			f.want(f.dbs[1], f.Schemas[1], query, 1)
+		for _, i := range []int{0, 0, 1, 1, 0, 0, 1, 0} {
+			f.want(f.dbs[i], f.Schemas[i], query, 1)
 		}
 		// The server prepares a statement again by itself when its table has changed.
 		f.define(0, "ALTER TABLE t FORCE; FLUSH TABLES")
-		prepares := 0
-		if query == "CALL tell(?)" { // the other schema's call has cost a reset
-			prepares = 1
-		}
-		f.wantPrepares(prepares, func() { f.want(f.dbs[0], f.Schemas[0], query, 1) })
+		f.wantPrepares(0, func() { f.want(f.dbs[0], f.Schemas[0], query, 1) })
 	}
 }
 
@@ -113,9 +106,9 @@ func TestSessionChangeIsSentInTheLeasesSchemaAndNeverCached(t *testing.T) {
 		f.want(f.dbs[0], f.Schemas[0], readWho, 1)
 		f.want(f.dbs[1], f.Schemas[1], readWho, 1)
 		conn := f.conn(0)
-		f.wantTrips(func() { f.run(conn, set, 1) }, together(f.use(0), prepare(set)), execute(set))
+		f.wantTrips(func() { f.run(conn, set, 1) }, together(reset, f.use(0), fresh(set)))
 		f.want(conn, f.Schemas[0], "SELECT @who")
-		f.wantTrips(func() { f.want(conn, f.Schemas[0], readWho, 1) }, prepare(readWho), execute(readWho))
+		f.wantTrips(func() { f.want(conn, f.Schemas[0], readWho, 1) }, fresh(readWho))
 		f.wantTrips(func() { f.want(conn, f.Schemas[0], readWhoAsText) }, readWhoAsText)
 		harness.Check(t, conn.Close())
 	}
@@ -150,7 +143,7 @@ func TestDroppedSchemaServesAgainOnceItIsBack(t *testing.T) {
 	f := open(t, 1)
 	f.want(f.dbs[0], f.Schemas[0], readWho, 1)
 	f.run(f.dbs[0], "DROP DATABASE "+f.Schemas[0])
-	f.wantNumber(f.try(f.dbs[0], readWho, 1), 1049)
+	harness.WantError(t, f.try(f.dbs[0], readWho, 1), caelus.ErrUnknownSchema)
 	f.Exec("CREATE DATABASE " + f.Schemas[0])
 	f.define(0, "CREATE TABLE t SELECT 1 AS id, 'new' AS who")
 	f.want(f.dbs[0], "new", readWho, 1)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -28,10 +29,16 @@ const (
 
 	autocommitOn  = "SET autocommit=1"
 	autocommitOff = "SET autocommit=0"
+	begin         = "START TRANSACTION"
+	reset         = "reset" // with the SET that restores the login
 	commit        = "COMMIT AND NO CHAIN NO RELEASE"
 	rollback      = "ROLLBACK AND NO CHAIN NO RELEASE"
 )
 
+// cacheAll has every statement cached, as a *sql.Stmt is.
+const cacheAll = "pool_statement_cache=256"
+
+func fresh(sql string) string   { return together(prepare(sql), execute(sql)) }
 func prepare(sql string) string { return "prepare " + sql }
 func execute(sql string) string { return "execute " + sql }
 
@@ -124,7 +131,7 @@ func (f *fleet) begin(on beginner, options *sql.TxOptions) *sql.Tx {
 	return tx
 }
 
-// transact commits one statement, which leaves the connection with autocommit off.
+// transact commits one statement.
 func (f *fleet) transact(on beginner, query string, args ...any) {
 	f.t.Helper()
 	tx := f.begin(on, nil)
@@ -151,7 +158,10 @@ func (f *fleet) wantUnlocked(schema int) {
 	}
 }
 
-// flights returns, for each round trip while do ran, the commands that had a reply.
+var textForPrepare = regexp.MustCompile(`,?@caelus_sql=X'\w*'`)
+
+// flights returns, for each round trip while do ran, the commands that had a reply. It leaves
+// out those that only serve another, which test/flights looks at.
 func (f *fleet) flights(do func()) (flights [][]string) {
 	f.Relay.Record()
 	do()
@@ -162,10 +172,15 @@ func (f *fleet) flights(do func()) (flights [][]string) {
 			text = prepare(c.Text)
 		case testdb.ComStmtExecute:
 			text = execute(c.Text)
+		case testdb.ComReset:
+			text = reset
 		}
+		text = textForPrepare.ReplaceAllString(text, "")
 		if c.IsTrip() {
-			flights = append(flights, []string{text})
-		} else if c.Behind {
+			flights = append(flights, nil)
+		}
+		plumbing := text == "SET " || c.Code == testdb.ComStmtReset || strings.Contains(text, "NAMES") && c.Behind || strings.Contains(text, " AS caelus")
+		if (c.IsTrip() || c.Behind) && !plumbing {
 			flights[len(flights)-1] = append(flights[len(flights)-1], text)
 		}
 	}

@@ -72,7 +72,7 @@ var repeated = []func(*testing.T){
 	TestWithoutStrictSessionsEachKindIsLoggedOnce,
 	TestLeaseReadsItsOwnStatementsTracesAfterASwitch,
 	TestRowCountBesideATableIsReadAfterASwitch,
-	TestTracesOfDDLInATransactionAreReadOrRefused,
+	TestTracesOfDDLInATransactionAreRead,
 	TestConnReadsTheWarningsOfItsRollback,
 	TestTransactionSendsOnlyItsStatementsAndItsEnd,
 	TestEmptyTransactionSendsNothing,

@@ -168,15 +168,15 @@ func TestWithoutStrictSessionsEachKindIsLoggedOnce(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1, "pool_strict_sessions=false")
 	for range 2 {
-		f.run(f.dbs[0], "SET @a=1")
+		f.run(f.dbs[0], "USE information_schema")
 		harness.Must(f.shard(0).Exec(t.Context(), "SET @a=1"))(t)
-		f.want(f.dbs[0], "", "SELECT @a")
+		f.want(f.dbs[0], f.Schemas[0], "SELECT COALESCE(@a, DATABASE())")
 		for _, query := range readsOfThePrevious {
 			f.run(f.dbs[0], query)
 		}
 	}
 	log := f.log.String()
-	if strings.Count(log, "level=WARN") != 2 || !strings.Contains(log, "SET @a") || !strings.Contains(log, "LAST_INSERT_ID") {
+	if strings.Count(log, "level=WARN") != 2 || !strings.Contains(log, "USE information_schema") || !strings.Contains(log, "LAST_INSERT_ID") {
 		t.Errorf("want one warning of each kind; got\n%s", log)
 	}
 }
@@ -187,7 +187,7 @@ func (f *fleet) afterSwitch(query string, args ...any) *sql.Conn {
 	f.run(f.dbs[0], query, args...)
 	harness.Check(f.t, f.dbs[1].Ping())
 	conn := f.conn(0)
-	f.wantTrips(func() { f.run(conn, query, args...) }, together(f.use(0), execute(query)))
+	f.wantTrips(func() { f.run(conn, query, args...) }, together(reset, f.use(0), fresh(query)))
 	return conn
 }
 
@@ -232,8 +232,7 @@ func TestRowCountBesideATableIsReadAfterASwitch(t *testing.T) {
 	f.wantCommitted(1, 50, 0)
 }
 
-// After DDL, the next statement is due a SET autocommit=1, which wipes them.
-func TestTracesOfDDLInATransactionAreReadOrRefused(t *testing.T) {
+func TestTracesOfDDLInATransactionAreRead(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
 	for _, read := range []string{"SELECT ROW_COUNT()", "SELECT ROW_COUNT() FROM t WHERE id=1", "SELECT @n:=ROW_COUNT()"} {
@@ -242,10 +241,7 @@ func TestTracesOfDDLInATransactionAreReadOrRefused(t *testing.T) {
 		harness.Check(t, tx.Commit())
 		tx = f.begin(f.dbs[0], nil)
 		f.run(tx, "CREATE TABLE other SELECT id FROM t WHERE id<=3")
-		var got int
-		if err := tx.QueryRow(read).Scan(&got); got != 3 && !errors.Is(err, caelus.ErrSessionState) {
-			t.Errorf("%s = %d, %v; want 3, or a refusal", read, got, err)
-		}
+		f.want(tx, "3", read)
 		harness.Check(t, tx.Commit())
 	}
 }

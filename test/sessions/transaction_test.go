@@ -15,22 +15,44 @@ import (
 func TestTransactionSendsOnlyItsStatementsAndItsEnd(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
-	db := f.dbs[0]
+	db, first := f.dbs[0], together(begin, fresh(bump))
 	f.run(db, bump, 1)
-	f.wantTrips(func() { f.transact(db, bump, 1) }, autocommitOff, execute(bump), commit)
-	f.wantTrips(func() { f.transact(db, bump, 1) }, execute(bump), commit)
+	f.wantTrips(func() { f.transact(db, bump, 1) }, first, commit)
 	f.wantTrips(func() {
 		tx := f.begin(db, nil)
 		f.run(tx, bump, 1)
+		f.want(tx, "1", "SELECT @@autocommit")
 		harness.Check(t, tx.Rollback())
-	}, execute(bump), rollback)
+	}, first, "SELECT @@autocommit", rollback)
 	f.wantTrips(func() {
 		tx := harness.Must(f.shard(0).Begin(t.Context()))(t)
 		harness.Must(tx.Exec(t.Context(), bump, 1))(t)
 		harness.Check(t, tx.Commit(t.Context()))
-	}, execute(bump), commit)
-	f.wantTrips(func() { f.run(db, bump, 1) }, autocommitOn, execute(bump))
-	f.wantCommitted(0, 1, 5)
+	}, first, commit)
+	f.wantTrips(func() { f.run(db, bump, 1) }, fresh(bump))
+	f.wantCommitted(0, 1, 4)
+}
+
+func TestAutocommitGroupsSpareATransactionItsStart(t *testing.T) {
+	t.Parallel()
+	f := open(t, 2, "pool_autocommit_groups=true", cacheAll)
+	db := f.dbs[0]
+	f.run(db, bump, 1)
+	f.wantTrips(func() { f.transact(db, bump, 1) }, together(autocommitOff, fresh(bump)), commit)
+	f.wantTrips(func() { f.transact(db, bump, 1) }, execute(bump), commit)
+	f.wantTrips(func() { f.run(db, bump, 1) }, together(autocommitOn, fresh(bump)))
+	f.wantCommitted(0, 1, 4)
+	for i, options := range []*sql.TxOptions{nil, {Isolation: sql.LevelSerializable}} { // each after a reset
+		tx := f.begin(f.dbs[1-i], options)
+		f.run(tx, bump, 2)
+		f.run(tx, "CREATE TABLE other (id INT)")
+		f.run(tx, bump, 3)
+		harness.Check(t, tx.Rollback())
+		f.run(f.dbs[1-i], bump, 4)
+		f.wantCommitted(1-i, 2, 1)
+		f.wantCommitted(1-i, 3, 0)
+		f.wantCommitted(1-i, 4, 1)
+	}
 }
 
 func TestEmptyTransactionSendsNothing(t *testing.T) {
@@ -47,7 +69,7 @@ func TestEmptyTransactionSendsNothing(t *testing.T) {
 
 func TestIdleConnectionOfTheRightGroupIsPreferred(t *testing.T) {
 	t.Parallel()
-	f := openOn(t, dbtest.New(t, 1), 2)
+	f := openOn(t, dbtest.New(t, 1), 2, "pool_autocommit_groups=true", cacheAll)
 	tx := f.begin(f.dbs[0], nil)
 	f.run(tx, bump, 1)
 	f.run(f.dbs[0], bump, 2)
@@ -176,7 +198,7 @@ func TestStatementsAfterDDLCommitAtOnce(t *testing.T) {
 	f.wantCommitted(0, 50, 1)
 }
 
-func TestStatementsAfterFailedOrHiddenDDLStayInATransaction(t *testing.T) {
+func TestStatementsAfterFailedOrHiddenDDLCommitAtOnceAsUnderTheStockDriver(t *testing.T) {
 	t.Parallel()
 	for ddl, number := range map[string]int{"CREATE TABLE t (id INT)": 1050, "CALL define()": 0} {
 		f := open(t, 1)
@@ -188,21 +210,20 @@ func TestStatementsAfterFailedOrHiddenDDLStayInATransaction(t *testing.T) {
 		harness.Check(t, tx.Rollback())
 		f.run(f.dbs[0], readV, 1)
 		f.wantCommitted(0, 1, 1)
-		f.wantCommitted(0, 2, 0)
+		f.wantCommitted(0, 2, 1)
 	}
 }
 
 func TestACallsRollbackGoesWithTheNextStatement(t *testing.T) {
 	t.Parallel()
 	const call = "CALL work(?)"
-	f := open(t, 1)
+	f := open(t, 1, cacheAll)
 	f.define(0, "CREATE PROCEDURE work(n INT) UPDATE t SET v=v+1 WHERE id=n")
 	f.run(f.dbs[0], bump, 1)
-	f.wantTrips(func() { f.run(f.dbs[0], call, 1) }, prepare(call), execute(call))
-	f.wantTrips(func() { f.run(f.dbs[0], bump, 1) }, together(f.use(0), rollback, execute(bump)))
-	f.wantTrips(func() { f.transact(f.dbs[0], call, 1) }, autocommitOff, execute(call), commit)
-	f.wantTrips(func() { f.transact(f.dbs[0], bump, 1) }, together(f.use(0), execute(bump)), commit)
-	f.wantCommitted(0, 1, 5)
+	f.wantTrips(func() { f.run(f.dbs[0], call, 1) }, fresh(call))
+	f.wantTrips(func() { f.run(f.dbs[0], bump, 1) }, together(rollback, f.use(0), execute(bump)))
+	f.wantTrips(func() { f.transact(f.dbs[0], call, 1) }, together(begin, prepare(call)), execute(call), commit)
+	f.wantCommitted(0, 1, 4)
 }
 
 func TestWhatAProcedureLeavesOpenIsRolledBack(t *testing.T) {
@@ -235,6 +256,20 @@ func TestWhatAProcedureLeavesOpenIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestAProcedureThatTurnsAutocommitOnCommitsNothing(t *testing.T) {
+	eachPath(t, 1, func(t *testing.T, f *fleet) {
+		f.define(0, "CREATE PROCEDURE careless() SET autocommit=1")
+		for _, careless := range []string{"CALL careless()", autocommitOn} {
+			tx := f.begin(f.dbs[0], nil)
+			f.run(tx, bump, 1)
+			f.run(tx, careless)
+			f.run(tx, bump, 1)
+			harness.Check(t, tx.Rollback())
+			f.wantCommitted(0, 1, 0)
+		}
+	})
+}
+
 func TestProcedureThatTurnsAutocommitOnDoesNotBreakTheNextTransaction(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
@@ -255,7 +290,7 @@ func TestConnectionIsClosedWhenItsCommitOrRollbackFails(t *testing.T) {
 		for _, how := range []string{"refused", "dropped"} {
 			t.Run(name+" "+how, func(t *testing.T) {
 				f := open(t, 1)
-				f.define(0, "CREATE PROCEDURE refuse_the_end() XA START 'x'")
+				f.define(0, "CREATE PROCEDURE refuse_the_end() BEGIN COMMIT; XA START 'x'; END")
 				tx := f.begin(f.dbs[0], nil)
 				if how == "refused" {
 					f.run(tx, "CALL refuse_the_end()")

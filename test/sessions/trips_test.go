@@ -49,7 +49,7 @@ func TestSaturatedPoolTakesOneTripPerReadAndTwoPerTransaction(t *testing.T) {
 	for _, c := range []struct {
 		percent int // of the operations, exactly, are transactions
 		most    float64
-	}{{0, 1.05}, {10, 1.22}, {50, 1.70}, {100, 2.05}} {
+	}{{0, 1.05}, {10, 1.15}, {50, 1.55}, {100, 2.05}} {
 		t.Run(fmt.Sprint(c.percent, "% transactions"), func(t *testing.T) {
 			r := dbtest.New(t, 4)
 			dbs := harness.DropIns(t, r, fmt.Sprint("pool_max_conns=", sharedPool))
@@ -80,7 +80,7 @@ func liveHeap() int64 {
 }
 
 func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
-	const tenants, texts, operations, perConnection = 1000, 10, 1500, 256
+	const tenants, texts, operations = 1000, 10, 1500
 	r := dbtest.New(t, 1)
 	tenant := func(n int) string { return fmt.Sprintf("%s_tenant%d", r.User, n) }
 	var create strings.Builder
@@ -94,16 +94,14 @@ func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
 		warmUp         int // operations
 		mostTrips      float64
 		mostStatements int
-		suggestsClient bool
 	}{
-		{"server", 3000, 2.05, sharedPool * perConnection, true},
-		{"client", 200, 1.05, 0, false},
+		{"server", 500, 1.05, 2 * sharedPool},
+		{"client", 200, 1.05, 0},
 	} {
 		t.Run("prepare "+c.prepare, func(t *testing.T) {
 			dbtest.Eventually(t, "earlier statements are closed", func() bool { return serverStatements(t, r.Server) == 0 })
-			var log harness.Log
 			cfg := harness.Config(r, sharedPool, "pool_prepare="+c.prepare)
-			cfg.Hosts[0].Schemas, cfg.Logger = append(cfg.Hosts[0].Schemas, r.User+"_tenant*"), log.Logger()
+			cfg.Hosts[0].Schemas = append(cfg.Hosts[0].Schemas, r.User+"_tenant*")
 			pool, db := harness.Pool(t, cfg)
 			var round uint64
 			operate := func(_, n int) {
@@ -124,31 +122,27 @@ func TestAThousandSchemasKeepMemoryAndStatementsBounded(t *testing.T) {
 			if got := pool.Stats().Servers[0].Prepared; got != statements {
 				t.Errorf("the statistics count %d statements", got)
 			}
-			if c.suggestsClient {
-				dbtest.Eventually(t, "the log suggests prepare: client", func() bool { return strings.Contains(log.String(), "prepare: client") })
-			}
 		})
 	}
 }
 
 func TestStatisticsCountWhatWasSent(t *testing.T) {
-	f := open(t, 2, "pool_statement_cache=2")
-	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a USE and a miss
+	f := open(t, 2, "pool_statement_cache=1", "pool_autocommit_groups=true")
+	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a switch and a miss
 	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a hit
-	f.want(f.dbs[1], f.Schemas[1], readWho, 1) // a USE and a miss
-	f.transact(f.dbs[1], bump, 1)              // a miss, an eviction and a change of group
-	f.want(f.dbs[0], f.Schemas[0], readWho, 1) // a USE, a hit and a change of group
-	if got := f.stats().Prepared; got != 2 {
-		t.Errorf("Prepared = %d; want 2", got)
+	f.run(f.dbs[0], bump, 1)                   // a miss and an eviction
+	f.transact(f.dbs[0], "DO 1")               // a change of group
+	if got := f.stats().Prepared; got != 1 {
+		t.Errorf("Prepared = %d; want 1", got)
 	}
-	f.run(f.dbs[1], "SELECT 1 INTO @x") // a USE and an undo
-	if got := f.stats().Cleanups; got != (caelus.Cleanups{Undo: 1}) {
-		t.Errorf("the clean-ups are %+v; want one undo", got)
+	f.run(f.dbs[1], "SELECT 1 INTO @x") // a switch, a reset and an undo
+	if got := f.stats().Cleanups; got != (caelus.Cleanups{Undo: 1, Reset: 1}) {
+		t.Errorf("the clean-ups are %+v; want one undo and one reset", got)
 	}
 
 	s := f.stats()
 	got := fmt.Sprint(s.Statements, s.SchemaSwitches, s.GroupChanges, s.CacheHits, s.CacheMisses, s.CacheEvictions)
-	if want := "6 4 2 2 3 1"; got != want {
+	if want := "5 2 1 1 2 1"; got != want {
 		t.Errorf("statements, switches, group changes, hits, misses and evictions are %s; want %s", got, want)
 	}
 }
