@@ -42,6 +42,7 @@ const (
 	Prepare
 	Execute
 	Condition
+	Closing
 	Commit
 )
 
@@ -50,7 +51,7 @@ const (
 func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 	values := append(make([]byte, 0, 1024), "SET "...)
 	work := append(make([]byte, 0, 1024), ";START TRANSACTION"...)
-	steps := append(make([]Step, 0, 3+3*len(b.Statements)), Step{Opening, -1}, Step{Opening, -1})
+	steps := append(make([]Step, 0, 4+3*len(b.Statements)), Step{Opening, -1}, Step{Opening, -1})
 	variables := 0
 	// declare begins an assignment, and names its variable in the work.
 	declare := func() {
@@ -86,8 +87,9 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 			work, steps = append(work, ",@@sql_warnings,2)"...), append(steps, Step{Condition, i})
 		}
 	}
-	text := string(values) + string(work) + ";" + commit
-	return Script{text, append(steps, Step{Commit, -1})}, how.Charset != "" && len(text) < limit
+	// No reply shows the last statement's id, so it must not stay alive: a later prediction could name it.
+	text := string(values) + string(work) + ";DEALLOCATE PREPARE " + flight.StatementName + ";" + commit
+	return Script{text, append(steps, Step{Closing, -1}, Step{Commit, -1})}, how.Charset != "" && len(text) < limit
 }
 
 func isNull(value driver.Value) bool {
@@ -116,7 +118,12 @@ func (how Spelling) appendValue(b []byte, value driver.Value, limit int) ([]byte
 	case string:
 		return how.appendText(b, v, limit)
 	case []byte:
-		return how.appendText(b, string(v[:min(len(v), limit)]), limit)
+		s := string(v[:min(len(v), limit)])
+		// The driver sends bytes as a string, but no literal of the character set can hold these.
+		if how.Charset == "utf8mb4" && !utf8.ValidString(s) {
+			return flight.AppendHex(append(b, "_binary "...), s), len(b)+2*len(s) <= limit
+		}
+		return how.appendText(b, s, limit)
 	case json.RawMessage:
 		return how.appendValue(b, []byte(v), limit)
 	case time.Time:
@@ -127,14 +134,10 @@ func (how Spelling) appendValue(b []byte, value driver.Value, limit int) ([]byte
 	return b, false
 }
 
-// appendText takes bytes too, since the driver sends both as strings of the connection's character set.
 func (how Spelling) appendText(b []byte, s string, limit int) ([]byte, bool) {
-	if len(b)+2*len(s) > limit {
+	valid := flight.IsASCII(s) || how.Charset == "latin1" || how.Charset == "binary" || how.Charset == "utf8mb4" && utf8.ValidString(s)
+	if !valid || len(b)+2*len(s) > limit {
 		return b, false
-	}
-	isText := flight.IsASCII(s) || how.Charset == "latin1" || how.Charset == "utf8mb4" && utf8.ValidString(s)
-	if !isText {
-		return flight.AppendHex(append(b, "_binary "...), s), how.Charset == "utf8mb4" || how.Charset == "binary"
 	}
 	b = flight.AppendHex(append(append(append(b, '_'), how.Charset...), ' '), s)
 	return append(append(append(b, " COLLATE '"...), how.Collation...), '\''), true

@@ -109,6 +109,9 @@ func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, co
 	if conn.Origin.Schema != "" {
 		s.current = unknownSchema
 	}
+	if s.server.Plan().SchemaRole != "" { // so that not even a borrower with no schema has the login's roles
+		s.owes = owesUse
+	}
 	s.forgetVariables()
 	s.publish()
 }

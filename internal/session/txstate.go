@@ -102,9 +102,6 @@ func (s *Session) recordBeginning(kind flight.Kind) {
 	}
 }
 
-// mayEndTx are the effects with which a statement may end a transaction of its own accord.
-const mayEndTx = sqlscan.Commits | sqlscan.Prepares | sqlscan.SetsAutocommit | sqlscan.Escalates
-
 // noteStatementInTx takes a statement that has reached the server.
 func (s *Session) noteStatementInTx(a *attempt) {
 	t := &s.tx
@@ -112,7 +109,7 @@ func (s *Session) noteStatementInTx(a *attempt) {
 		t.state = begun
 	}
 	a.inTx = t.state == begun || t.state == shown
-	a.commits = !a.inTx || a.effects.Has(mayEndTx)
+	a.commits = !a.inTx || a.effects.Has(sqlscan.MayCommit)
 	if t.open() && a.commits {
 		t.partial = true
 		repeat.ReportIn(t.ctx).NotePartial()
@@ -142,7 +139,7 @@ func (s *Session) noteSuccessInTx(a *attempt) Outcome {
 		t.state, t.cause, t.endable = doubted, ErrRolledBack, false
 	case s.conn.InTransaction():
 		t.state = shown
-	case t.state == shown && warned && known:
+	case t.state == shown && (warned && known || !a.effects.Has(sqlscan.MayCommit)):
 		s.abortTx(ErrRolledBack)
 	case t.state == shown, a.effects.Has(sqlscan.Calls):
 		t.state = ended

@@ -8,7 +8,7 @@ import (
 
 // details are the effects that refine a verdict. The other tests leave them out.
 const details = Assigns | GetsLock | Alters | OutlastsReset | ReadsVariable | LocksRows | CallsFunction |
-	NotDML | Prepares | Escalates | ReadsHistory
+	NotDML | Prepares | MayCommit | Escalates | ReadsHistory
 
 func TestChangesAreToldApartByTheCleanUpThatTheyNeed(t *testing.T) {
 	for want, texts := range map[Effects][]string{
@@ -67,4 +67,120 @@ func FuzzListedVariablesNeedNoQuotes(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestKindsOfStatementAreAllowedByName(t *testing.T) {
+	const kinds, other = NotDML | Prepares | MayCommit | Escalates | ReadsHistory, NotDML | Prepares | MayCommit
+	for want, texts := range map[Effects][]string{
+		0:                  {"SELECT f(a) FROM profiles", "(SELECT 1)", "WITH c AS (SELECT 1) DELETE FROM t", "replace INTO t VALUES (?);", "UPDATE t SET role=1"},
+		NotDML:             {"SET @a=1", "DO 1", "SAVEPOINT a", "ROLLBACK TO a", "SHOW TABLES", "USE a"},
+		NotDML | MayCommit: {"COMMIT", "SET autocommit=1"},
+		NotDML | Prepares:  {"DO f()", "CREATE TEMPORARY TABLE x (a INT)", "LOAD DATA INFILE 'f' INTO TABLE t", "SET STATEMENT a=1 FOR SELECT 1"},
+		other:              {"CALL p()", "ALTER TABLE t FORCE", "BEGIN", "XA PREPARE 'x'", "CREATE PROCEDURE p() SET ROLE r", "RESET MASTER"},
+		other | Escalates: {
+			"EXECUTE s", "BEGIN NOT ATOMIC DO 1; END", "IF 1 THEN DO 1; END IF", "GRANT a TO b", "CREATE ROLE r", "ALTER USER u DEFAULT ROLE r",
+			"RENAME USER a TO b", "SET\xa0ROLE r",
+		},
+		NotDML | Prepares | Escalates:  {"/*!50000 PREPARE s FROM 'DO 1' */"},
+		NotDML | MayCommit | Escalates: {"SET DEFAULT ROLE r", "SET PASSWORD='x'"},
+		ReadsHistory:                   {"SELECT * FROM information_schema.`optimizer_trace`", "SELECT @@profiling"},
+		NotDML | ReadsHistory:          {"SHOW PROFILES", "SET profiling=1"},
+	} {
+		for _, sql := range texts {
+			if got := Scan(sql, 0) & kinds; got != want {
+				t.Errorf("Scan(%q) = %v, want %v", sql, got, want)
+			}
+		}
+	}
+	for _, sql := range []string{"SET ROLE r", "SET STATEMENT a=1 FOR SET ROLE r", "set /**/ role `r`", "SET @a=1, ROLE r", "/*!80000 SET ROLE ALL */", "SET /*M! ROLE r, */ @a=1"} {
+		if !Scan(sql, 0).Has(Escalates) {
+			t.Errorf("Scan(%q) does not see the role", sql)
+		}
+	}
+}
+
+func TestASetThatAnotherModeWouldReadOtherwiseMayEscalate(t *testing.T) {
+	for sql, want := range map[string]bool{
+		`SET @a='\', ROLE r -- '`: true, "SET @a=1,\xa0ROLE r": true, "SET @a='plain'": false, `SELECT 'it\'s', 'é'`: false,
+	} {
+		if got := MayEscalateInSomeMode(sql, 0); got != want {
+			t.Errorf("MayEscalateInSomeMode(%q) = %v", sql, got)
+		}
+	}
+}
+
+func TestPlaceholdersAreCertainOnlyInAPlainText(t *testing.T) {
+	for sql, want := range map[string]Placeholders{
+		"SELECT '?', `?`, \"?\" /* ? */ FROM t WHERE a=? AND b IN (?, ?) -- ?":   {3, true, true},
+		"INSERT INTO t (a, b) VALUES (?, NOW()), (?, ?)":                         {3, true, true},
+		"UPDATE t SET a=?, b=b+1 WHERE c BETWEEN ? AND ? ORDER BY d LIMIT ?, ?;": {5, true, true},
+		"SELECT a+? FROM t":                            {1, true, false},
+		"SELECT a FROM t WHERE a=?+1":                  {1, true, false},
+		"SELECT ?":                                     {1, true, false},
+		"SELECT IFNULL(a, ?) FROM t":                   {1, true, false},
+		"SELECT a FROM t WHERE a=? AND b RLIKE c":      {1, true, false},
+		"SELECT a FROM t WHERE a IN (SELECT 1) OR b=?": {1, true, false},
+		`SELECT 'a\', ? -- '`:                          {0, false, false},
+		"SELECT 1 /*!90000 , ? */":                     {1, false, false},
+		"SELECT :name":                                 {0, false, false},
+		"SELECT '?":                                    {0, false, false},
+	} {
+		if got := FindPlaceholders(sql, 0); got != want {
+			t.Errorf("FindPlaceholders(%q) = %+v, want %+v", sql, got, want)
+		}
+	}
+}
+
+func FuzzCertainPlaceholdersAreCountedAlikeInEveryMode(f *testing.F) {
+	f.Add("SELECT ?, '?', \"?\" # ?\n, ?", uint8(3))
+	f.Add("SELECT '\xbf', ?", uint8(gbk))
+	f.Fuzz(func(t *testing.T, sql string, mode uint8) {
+		plain, other := FindPlaceholders(sql, 0), FindPlaceholders(sql, Mode(mode)&^charsetBits)
+		if plain.Certain && plain.Count != other.Count {
+			t.Errorf("%q has %+v, and in mode %d %+v", sql, plain, mode, other)
+		}
+		Inputs(sql, Mode(mode))
+		var setUp SetUp
+		setUp.Add(sql, Mode(mode))
+		for _, name := range setUp.Variables {
+			if strings.Trim(name, "@abcdefghijklmnopqrstuvwxyz0123456789_$.") != "" {
+				t.Errorf("%q sets %q", sql, name)
+			}
+		}
+	})
+}
+
+func TestInputsAreTheVariablesThatATextNeeds(t *testing.T) {
+	for sql, want := range map[string][]string{
+		"SELECT @A, @@b, '@c'":                      {"@a"},
+		"SELECT a, b INTO @a, @b FROM t WHERE c=@c": {"@c"},
+		"SET @a=@b, @c=IF(1, 2, @d)":                {"@b", "@d"},
+		"SELECT @n:=@n+1 FROM t":                    {"@n"},
+		"SELECT @n:=@n+1 FROM t, (SELECT @n:=0) s":  nil,
+		"LOAD DATA INFILE 'f' INTO TABLE t (@a)":    nil,
+	} {
+		if got := Inputs(sql, 0); !slices.Equal(got, want) {
+			t.Errorf("Inputs(%q) = %q, want %q", sql, got, want)
+		}
+	}
+}
+
+func TestALoginsSetsAreToldFromTheRest(t *testing.T) {
+	for sql, want := range map[string]struct {
+		variables string
+		leaves    bool
+	}{
+		"": {},
+		"SET NAMES utf8mb4; SET @@SESSION.A=IF(1, 2, 3), GLOBAL b=1, c=1, LOCAL `d`=1, @U=';'": {"a d @u", false},
+		"SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ ONLY":                      {},
+		"INSERT INTO audit.logins VALUES (NOW()); SET a=1;":                                    {"a", false},
+		"SET a=1; CALL set_up()":             {"a", true},
+		"SET @a=GET_LOCK('a', 0)":            {"", true},
+		"CREATE TEMPORARY TABLE a.b (c INT)": {"", true},
+	} {
+		var got SetUp
+		if got.Add(sql, 0); strings.Join(got.Variables, " ") != want.variables || got.Rest.Has(Changes|Calls) != want.leaves {
+			t.Errorf("%q gives %+v; want %+v", sql, got, want)
+		}
+	}
 }

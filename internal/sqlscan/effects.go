@@ -72,6 +72,8 @@ const (
 	NotDML
 	// Prepares means that the text may leave a prepared statement on the connection.
 	Prepares
+	// MayCommit means that the text may end a transaction of its own accord.
+	MayCommit
 	// Escalates means that the text may change the active role, or what an account or a role may do.
 	Escalates
 	// ReadsHistory means that the text may read the profiles or the optimizer's traces of earlier statements.
@@ -87,7 +89,7 @@ const (
 	unknown = ordinary | Changes
 	// unreadable is the verdict on a text in which servers may find other
 	// statements than the lexer does.
-	unreadable = unknown | SwitchesSchema | Calls | Several | NotDML | Prepares | Escalates
+	unreadable = unknown | SwitchesSchema | Calls | Several | NotDML | Prepares | MayCommit | Escalates
 
 	setsUp           = SetsUp | Changes
 	readsDiagnostics = ReadsDiagnostics | ReadsPrevious
@@ -100,7 +102,7 @@ var effectNames = [...]string{
 	"Changes", "SetsUp", "SwitchesSchema", "SetsAutocommit", "ReadsPrevious", "ReadsDiagnostics",
 	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes", "HidesKill", "Rebuilds",
 	"Assigns", "GetsLock", "Alters", "OutlastsReset", "ReadsVariable", "LocksRows", "CallsFunction",
-	"NotDML", "Prepares", "Escalates", "ReadsHistory",
+	"NotDML", "Prepares", "MayCommit", "Escalates", "ReadsHistory",
 }
 
 // String lists the effects by name.

@@ -44,6 +44,15 @@ func (st *statement) ofKind(first token) Effects {
 	return NotDML | Prepares
 }
 
+// mayCommit takes the first token of a statement that has been read.
+func (st *statement) mayCommit(first token) bool {
+	if st.effects.Has(SetsAutocommit | Commits | Calls) {
+		return true
+	}
+	passes := first.isOneOf("USE", "EXPLAIN", "DESCRIBE", "DESC", "GET", "PREPARE", "DEALLOCATE") || first.is("SET") && !st.effects.Has(Escalates)
+	return !st.plain && !passes && !st.effects.Has(Streams)
+}
+
 // onlyLocks reports whether a statement that has been read is there for its GET_LOCK.
 func (st *statement) onlyLocks() bool {
 	return st.selects && st.getsLock && !st.callsMore && !st.hasTable

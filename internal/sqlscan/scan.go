@@ -131,6 +131,9 @@ func (s *scanner) readStatement() {
 	s.classify()
 	s.finish()
 	s.add(s.stmt.ofKind(first))
+	if s.stmt.mayCommit(first) {
+		s.add(MayCommit)
+	}
 	if s.stmt.onlyLocks() {
 		s.add(SetsUp)
 	}

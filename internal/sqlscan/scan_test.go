@@ -10,7 +10,7 @@ func TestVerdicts(t *testing.T) {
 		t.Run(behaviour, func(t *testing.T) {
 			for want, texts := range cases {
 				for _, sql := range texts {
-					if got := Scan(sql, 0) &^ details; got != want {
+					if got := Scan(sql, 0) &^ details; got != want&^details {
 						t.Errorf("Scan(%q) = %v, want %v", sql, got, want)
 					}
 				}

@@ -53,7 +53,7 @@ func TestNullMatchesANumberOnlyOnMariaDB(t *testing.T) {
 	f := open(t, 1, cacheAll)
 	f.wantPrepares(map[bool]int{true: 2, false: 1}[f.Server.IsMySQL()], func() {
 		for _, value := range []any{1, nil, int8(2), nil} {
-			f.run(f.dbs[0], "DO ?", value)
+			f.run(f.dbs[0], readV, value)
 		}
 	})
 }

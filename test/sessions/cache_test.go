@@ -134,7 +134,7 @@ func TestAutoKeepsOnlyWhatIsCertainToEqualANewPrepare(t *testing.T) {
 	f := open(t, 1)
 	for query, bare := range map[string]bool{
 		readV: true, "UPDATE t SET v=? WHERE id IN (1, 2)": true, "SELECT v FROM t LIMIT ?": true,
-		"SELECT id+? FROM t": false, "SELECT who REGEXP ? FROM t": false, "SELECT v FROM t WHERE id=ABS(?)": false,
+		"SELECT id+? FROM t": false, "SELECT v FROM t WHERE who REGEXP 'a' AND id=?": false, "SELECT v FROM t WHERE id=COALESCE(?, 1)": false,
 	} {
 		twice := func(by caller) func() { return func() { f.run(by, query, 1); f.run(by, query, 1) } }
 		alone, inTx := 2, 2
@@ -162,7 +162,7 @@ func TestAStatementThatRaisesAnErrorOfThePoolsOwnRunsOnce(t *testing.T) {
 				f.wantNumber(f.try(f.dbs[0], query, number), number)
 				f.wantNumber(f.try(f.dbs[0], query, number), number)
 			}
-			f.want(f.dbs[0], "4", "SELECT COUNT(*) FROM runs WHERE n=?", number)
+			f.want(f.dbs[0], "4", fmt.Sprint("SELECT COUNT(*) FROM runs WHERE n=", number))
 		}
 	}, cacheAll)
 }

@@ -95,7 +95,7 @@ func TestAfterRandomChangesASessionEqualsANewOne(t *testing.T) {
 			}
 			cfg, ctx := harness.Config(r, 1, c.params...), t.Context()
 			if cfg.OnConnect, cfg.Logger = c.hook, new(harness.Log).Logger(); c.replica {
-				cfg.Hosts[0].Replicas, ctx = []string{r.Relay.Addr}, caelus.WithReplica(ctx)
+				cfg.Hosts[0].Replicas, ctx = []string{dbtest.NewRelay(t, r.Server.Addr).Addr}, caelus.WithReplica(ctx)
 			}
 			pool, _ := harness.Pool(t, cfg)
 			connect := func(ctx context.Context, schema int) *sql.Conn {

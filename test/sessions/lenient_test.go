@@ -35,11 +35,12 @@ func TestAVariableThatEndedWithItsCallIsNeverReadAsNull(t *testing.T) {
 		// Whoever has a value of their own, or is in another schema, is not concerned.
 		f.want(f.dbs[1], "", "SELECT @out")
 		f.want(db, "", "SELECT @other")
-		f.want(db, "1", "SELECT @out:=@out+1 FROM (SELECT @out:=0) AS start")
 		harness.Want(f.with("@out", 7), t, db, "7", "SELECT @out")
 		conn := f.conn(0)
 		f.run(conn, assign)
 		f.want(conn, "42", "SELECT @out")
+		harness.Check(t, conn.Close())
+		f.want(db, "1", "SELECT @out:=@out+1 FROM (SELECT @out:=0) AS start")
 	}
 }
 

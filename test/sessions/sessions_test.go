@@ -179,7 +179,8 @@ func (f *fleet) flights(do func()) (flights [][]string) {
 		if c.IsTrip() {
 			flights = append(flights, nil)
 		}
-		plumbing := text == "SET " || c.Code == testdb.ComStmtReset || strings.Contains(text, "NAMES") && c.Behind || strings.Contains(text, " AS caelus")
+		plumbing := text == "SET " || c.Code == testdb.ComStmtReset || c.Code == testdb.ComStmtLongData || c.Code == testdb.ComStmtClose ||
+			strings.Contains(text, "NAMES") && c.Behind || strings.Contains(text, " AS caelus")
 		if (c.IsTrip() || c.Behind) && !plumbing {
 			flights[len(flights)-1] = append(flights[len(flights)-1], text)
 		}

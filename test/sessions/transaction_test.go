@@ -29,7 +29,7 @@ func TestTransactionSendsOnlyItsStatementsAndItsEnd(t *testing.T) {
 		harness.Must(tx.Exec(t.Context(), bump, 1))(t)
 		harness.Check(t, tx.Commit(t.Context()))
 	}, first, commit)
-	f.wantTrips(func() { f.run(db, bump, 1) }, fresh(bump))
+	f.wantTrips(func() { f.run(db, "UPDATE t SET v=v+? WHERE id=1", 1) }, fresh("UPDATE t SET v=v+? WHERE id=1"))
 	f.wantCommitted(0, 1, 4)
 }
 

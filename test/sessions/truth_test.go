@@ -40,7 +40,7 @@ func TestATransactionThatTheServerRollsBackUnannouncedIsAborted(t *testing.T) {
 		for then, goOn := range map[string]func(*fleet, *sql.Tx){
 			"commit":        func(*fleet, *sql.Tx) {},
 			"write":         func(f *fleet, tx *sql.Tx) { harness.WantError(f.t, f.try(tx, bump, 4), caelus.ErrTxAborted) },
-			"read warnings": func(f *fleet, tx *sql.Tx) { f.run(tx, "SHOW WARNINGS"); _ = f.try(tx, bump, 4) },
+			"read warnings": func(f *fleet, tx *sql.Tx) { _, _ = f.try(tx, "SHOW WARNINGS"), f.try(tx, bump, 4) },
 		} {
 			t.Run(name+", then "+then, func(t *testing.T) {
 				eachPath(t, 1, func(t *testing.T, f *fleet) {
