@@ -158,6 +158,9 @@ func TestAStatementThatRaisesAnErrorOfThePoolsOwnRunsOnce(t *testing.T) {
 			CREATE PROCEDURE fail(number INT) BEGIN INSERT INTO runs VALUES (number); SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO=number; END;
 			CREATE TRIGGER refuse BEFORE UPDATE ON t FOR EACH ROW CALL fail(NEW.v)`)
 		for _, number := range []int{1243, 1615, 1046, 1049, 1047, 1064, 1146, 1290, 1461} {
+			if number == 1615 && f.Server.IsMySQL() { // which itself runs the trigger again
+				continue
+			}
 			for _, query := range []string{"UPDATE t SET v=? WHERE id=1", "CALL fail(?)"} {
 				f.wantNumber(f.try(f.dbs[0], query, number), number)
 				f.wantNumber(f.try(f.dbs[0], query, number), number)
