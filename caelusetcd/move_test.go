@@ -139,6 +139,26 @@ func TestAMoveOverridesTheFile(t *testing.T) {
 	}
 }
 
+// deafWatcher's watches bring nothing, while its client's other requests work.
+type deafWatcher struct{ clientv3.Watcher }
+
+func (w deafWatcher) Watch(ctx context.Context, _ string, options ...clientv3.OpOption) clientv3.WatchChan {
+	return w.Watcher.Watch(ctx, "/nothing/", options...)
+}
+
+func TestAMemberThatMeetsTheFenceLooksTheTenantUp(t *testing.T) {
+	s := newMoveScene(t)
+	client := etcdtest.Client(t, s.Etcd.Endpoints()...)
+	client.Watcher = deafWatcher{client.Watcher}
+	early, late := s.join(client), s.join(client)
+	during := make(chan error, 1)
+	h.Check(t, s.move("db2", caelusetcd.WithPatience(50*time.Millisecond), atStep("copying", func() {
+		go func() { during <- s.insert(early) }()
+	})))
+	h.Check(t, errors.Join(<-during, s.insert(late)))
+	s.wantRows(s.DB2, 2)
+}
+
 func TestAMemberThatIsCutOffGetsErrorsAndThenFollows(t *testing.T) {
 	s := newMoveScene(t)
 	link := etcdtest.NewLink(t, s.Etcd.Endpoints()...)

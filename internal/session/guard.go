@@ -8,6 +8,7 @@ import (
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
+	"github.com/caelus/caelus/internal/move"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
@@ -70,6 +71,9 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) Outcome 
 	}
 	if s.owes&owesClearWarnings != 0 {
 		due.Last = transport.ClearWarnings
+	}
+	if s.needsFenceCheck(effects) {
+		due.Last = move.FenceCheck // it names a table, so it clears the warnings too
 	}
 	if due.Precaution = s.current == *schema; !due.Precaution || s.owes&owesUse != 0 {
 		due.Schema = schema.Name
@@ -203,6 +207,9 @@ func (s *Session) guardFailed(step *flight.Step) Outcome {
 	s.conn.IDs.Lose()
 	if step == &f.Reset {
 		return s.cannotRestore(err)
+	}
+	if step.Text == move.FenceCheck {
+		return s.fenceCheckFailed(err)
 	}
 	out := s.commandFailed(err)
 	if out.Fate != Refused || step == &f.Prepare || step.Kind == flight.Name {

@@ -207,6 +207,7 @@ func TestTheRoleArrives(t *testing.T) {
 	if grants := s.text(s.db2, "SHOW GRANTS FOR rw_"+s.schema); !strings.Contains(grants, "ALL PRIVILEGES ON `"+s.user+`\_acme`) {
 		t.Errorf("the role has %s", grants)
 	}
+	h.Must(tenant.Exec(t.Context(), "INSERT INTO log VALUES (1)"))(t)
 	h.Check(t, tenant.DropOldCopy(t.Context(), "db1"))
 }
 

@@ -60,11 +60,12 @@ func TestMigrationsCannotReviveTheOldCopy(t *testing.T) {
 		for _, migration := range []string{
 			"CREATE DATABASE IF NOT EXISTS " + s.schema, "CREATE TABLE IF NOT EXISTS log (id INT)", "DROP TABLE IF EXISTS log", "CREATE TABLE log (id INT)",
 			"CREATE OR REPLACE TABLE log (id INT)", "ALTER TABLE log ADD n INT", "TRUNCATE log", "CREATE SEQUENCE IF NOT EXISTS numbers",
+			"DROP VIEW log", "CREATE TABLE log (id INT)", "/* 0042 */ create table added (id INT)", "ALTER SEQUENCE numbers RESTART",
 		} {
 			_, _ = stale.Exec(t.Context(), migration) // some find nothing to do
 		}
 		_ = stale.Create(t.Context())
-		for _, call := range []string{"INSERT INTO log VALUES (1)", "SELECT * FROM log", "SELECT * FROM a_outer", "CALL add_one()", "SELECT NEXTVAL(numbers)"} {
+		for _, call := range []string{"INSERT INTO log VALUES (1)", "INSERT INTO added VALUES (1)", "SELECT * FROM log", "SELECT * FROM a_outer", "CALL add_one()", "SELECT NEXTVAL(numbers)"} {
 			if _, err := stale.Exec(t.Context(), call); err == nil {
 				t.Errorf("the old copy took %s", call)
 			}
@@ -75,6 +76,20 @@ func TestMigrationsCannotReviveTheOldCopy(t *testing.T) {
 	h.Check(t, mover.DropOldCopy(t.Context(), "db1"))
 	migrate()
 	s.want(s.db1, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'", "_caelus_move")
+}
+
+func TestAStaleDropInCannotAddATable(t *testing.T) {
+	s := newScene(t)
+	db := h.Open(t, "caelus", s.user+":"+password+"@tcp("+s.db1.Addr+")/"+s.schema+"?multiStatements=true")
+	h.Must(db.Exec("DO 1; CREATE TABLE early (id INT)"))(t)
+	h.Check(t, s.process().Move(t.Context(), "db2", nil))
+	_, several := db.Exec("DO 1; CREATE TABLE added (id INT)")
+	_, prepared := db.Exec("CREATE TABLE added SELECT ? AS id", 1)
+	for _, err := range []error{several, prepared} {
+		if h.Number(err) != 1356 && h.Number(err) != 3989 {
+			t.Errorf("a new table gave %v", err)
+		}
+	}
 }
 
 func TestATableMadeBehindTheFenceIsNeverDropped(t *testing.T) {
@@ -290,14 +305,31 @@ func TestAMoveOutlastsUpdatesThatHaveNotHeardOfIt(t *testing.T) {
 	}
 }
 
-func TestWithWritesFollowsTheTenant(t *testing.T) {
+// newSceneWithReplica gives db2 a replica that has stopped applying its changes.
+func newSceneWithReplica(t *testing.T) (*scene, *testdb.Server) {
 	h.Slow(t)
 	db2, replica := dbtest.Start(t, testdb.Options{Binlog: true}), dbtest.Start(t, testdb.Options{Binlog: true})
 	h.Check(t, replica.ReplicateFrom(t.Context(), db2))
 	s := newSceneOn(t, dbtest.Shared(t), db2)
 	h.Check(t, replica.CatchUp(t.Context(), db2))
 	h.Check(t, replica.StopReplication(t.Context()))
-	s.cfg.Hosts[1].Replicas, s.cfg.ReplicaFallback = []string{replica.Addr}, caelus.Off
+	s.cfg.Hosts[1].Replicas = []string{replica.Addr}
+	return s, replica
+}
+
+func TestReplicaReadsAvoidAReplicaThatLacksTheTenant(t *testing.T) {
+	s, _ := newSceneWithReplica(t)
+	tenant := s.process()
+	h.Check(t, tenant.Move(t.Context(), "db2", nil))
+	// For the first five seconds the pool does not even try the replica.
+	for began := time.Now(); time.Since(began) < 6*time.Second; time.Sleep(50 * time.Millisecond) {
+		h.Check(t, tenant.QueryRow(caelus.WithReplica(t.Context()), "SELECT id FROM log").Scan(new(int)))
+	}
+}
+
+func TestWithWritesFollowsTheTenant(t *testing.T) {
+	s, replica := newSceneWithReplica(t)
+	s.cfg.ReplicaFallback = caelus.Off
 	pool, db := h.Pool(t, s.cfg)
 	ctx := caelus.WithWrites(caelus.WithSchema(t.Context(), s.schema), new(caelus.Writes))
 	h.Must(db.ExecContext(ctx, "INSERT INTO log VALUES (1)"))(t)
