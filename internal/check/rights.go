@@ -27,6 +27,7 @@ type rights struct {
 	held     map[roles.Role]bool
 	tenants  map[string][]roles.Grant // of each schema whose role the account holds
 	roleless []string                 // the other schemas
+	denied   map[string]bool          // those that their roles were seen not to open
 }
 
 // A rightsReader reads them with no privilege but the roles themselves.
@@ -45,7 +46,7 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 	if s.Proxied {
 		return nil
 	}
-	r, host := &rightsReader{c: c}, plan.Hosts[s.Host]
+	r, host := &rightsReader{c: c, rights: rights{denied: map[string]bool{}}}, plan.Hosts[s.Host]
 	err := r.readAccount()
 	if errors.Is(err, errNoRoles) {
 		return nil
@@ -76,8 +77,9 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 	for _, schema := range r.candidates(plan, s.Host, wanted, visible) {
 		role := host.RoleFor(schema)
 		exists := visible[schema] || !listsAll // as far as anyone can tell
-		if !visible[schema] && r.holds(role) {
-			if exists, err = r.exists(schema, role, exists); err != nil {
+		if r.holds(role) && (!visible[schema] || r.MayIgnoreEscapes) {
+			// Where escapes are ignored, the admin role's list proves nothing.
+			if exists, err = r.exists(schema, role, exists || r.MayIgnoreEscapes); err != nil {
 				return err
 			}
 		}
@@ -231,5 +233,6 @@ func (r *rightsReader) exists(schema, role string, guess bool) (bool, error) {
 	if err != nil && r.c.Lost(err) {
 		return false, err
 	}
-	return err == nil || errorNumber(err) == erDBAccessDenied && guess, nil
+	r.denied[schema] = errorNumber(err) == erDBAccessDenied
+	return err == nil || r.denied[schema] && guess, nil
 }

@@ -191,13 +191,19 @@ func (w *wall) missingRoles() {
 }
 
 func (w *wall) missingGrants() {
-	var schemas, statements []string
+	var schemas, ignored, statements []string
 	for _, schema := range w.known {
 		grants, held := w.tenants[schema]
 		opens := func(g roles.Grant) bool { return g.Schema != "" && g.Scope().Has(schema) }
 		if held && !slices.ContainsFunc(grants, opens) {
 			schemas, statements = append(schemas, schema), append(statements, w.GrantSchema("ALL", schema, w.host.RoleFor(schema)))
+		} else if w.denied[schema] && w.MayIgnoreEscapes {
+			ignored = append(ignored, schema)
 		}
+	}
+	if len(ignored) > 0 {
+		problem, fix, _ := strings.Cut(roles.ErrEscapesIgnored.Error(), "; ")
+		w.report(Error, "schema_role", problem+": "+schemaList(ignored), fix+", and then check again", ignored, nil)
 	}
 	if len(schemas) > 0 {
 		w.report(Error, "missing_role", "the tenant's role has no right on "+schemaList(schemas), w.runThese(), schemas, statements)

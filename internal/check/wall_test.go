@@ -168,6 +168,15 @@ func TestUnderPartialRevokesNamesAreNotEscaped(t *testing.T) {
 	wantMended(t, r, cfg, "error admin_role: does not hold", "error missing_role: holds no role")
 }
 
+func TestAServerThatIgnoresEscapesIsAnError(t *testing.T) {
+	r := dbtest.New(t, 2)
+	if !r.IgnoresEscapes() {
+		t.Skip("this server honours them")
+	}
+	r.GrantRoles()
+	wantFindings(t, compare(t, tenantsOf(r), 0), "error schema_role: partial_revokes=ON")
+}
+
 func TestAServerWithoutRolesIsAnError(t *testing.T) {
 	r := dbtest.New(t, 1)
 	if !r.Server.IsMySQL57() {

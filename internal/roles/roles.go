@@ -5,6 +5,7 @@ package roles
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,10 +32,17 @@ type Syntax struct {
 	MariaDB bool
 	// Literal is set under MySQL's partial_revokes, where a grant's schema has no wildcards and no escapes.
 	Literal bool
+	// MayIgnoreEscapes is set where [ErrEscapesIgnored] is possible: MySQL 8.0.33 has the fault, and 8.4.2 does not.
+	MayIgnoreEscapes bool
 }
+
+// ErrEscapesIgnored is for a server on which a role's grant opens a schema only if it also opens those with similar names.
+var ErrEscapesIgnored = errors.New("this MySQL denies a schema to a role whose grant escapes the _ in its name; set partial_revokes=ON, or upgrade to 8.4")
 
 // The servers' error numbers, under their own names.
 const (
+	erDBAccessDenied        = 1044
+	erBadDB                 = 1049
 	erUnknownSystemVariable = 1193
 	erCannotUser            = 1396
 )
@@ -52,11 +60,24 @@ func Learn(q Query) (Syntax, error) {
 	if strings.Contains(strings.Join(version, ""), "MariaDB") {
 		return Syntax{MariaDB: true}, nil
 	}
+	early := slices.ContainsFunc(version, earlyMySQL8.MatchString)
 	partial, err := q("SELECT @@partial_revokes LIMIT 1")
 	if isError(err, erUnknownSystemVariable) { // before MySQL 8.0.16
-		return Syntax{}, nil
+		return Syntax{MayIgnoreEscapes: early}, nil
 	}
-	return Syntax{Literal: slices.Contains(partial, "1")}, err
+	literal := slices.Contains(partial, "1")
+	return Syntax{Literal: literal, MayIgnoreEscapes: early && !literal}, err
+}
+
+var earlyMySQL8 = regexp.MustCompile(`^8\.[0-3]\.`)
+
+// Denied reports whether the active role may not use a schema, which need not exist.
+func Denied(q Query, schema string) (bool, error) {
+	_, err := q("SHOW CREATE DATABASE " + Quote(schema))
+	if isError(err, erDBAccessDenied) || isError(err, erBadDB) {
+		return isError(err, erDBAccessDenied), nil
+	}
+	return false, err
 }
 
 var wildcards = strings.NewReplacer(`\`, `\\`, `_`, `\_`, `%`, `\%`)
@@ -74,22 +95,13 @@ func (s Syntax) GrantSchema(privileges, schema, role string) string {
 	return fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, Quote(s.Escape(schema)), Quote(role))
 }
 
-// nameOf returns a schema's role, or "" on a host without roles.
-func nameOf(host *config.HostPlan, schema string) (string, error) {
-	role := host.RoleFor(schema)
-	if strings.TrimSpace(role) != role {
-		return "", fmt.Errorf("caelus: schema %q can have no role: the server would trim the space from %q, and take it for another's", schema, role)
-	}
-	return role, nil
-}
-
 // Make creates a schema's role, grants it to the connection's account, and gives it every
 // privilege on the schema. The host's admin_role must be active. It is safe to repeat,
 // and does nothing on a host without roles.
 func Make(q Query, host *config.HostPlan, schema string) error {
-	role, err := nameOf(host, schema)
+	role := host.RoleFor(schema)
 	if role == "" {
-		return err
+		return nil
 	}
 	syntax, err := Learn(q)
 	if err != nil {
@@ -114,10 +126,26 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 	if err == nil {
 		_, err = q(syntax.GrantSchema("ALL", schema, role))
 	}
+	if err == nil && syntax.MayIgnoreEscapes {
+		err = try(q, role, schema, host.AdminRole)
+	}
 	if err != nil {
 		return fmt.Errorf("caelus: making role %q: %w", role, err)
 	}
 	return nil
+}
+
+// try checks that a role opens its schema, and makes admin active again.
+func try(q Query, role, schema, admin string) error {
+	if _, err := q(Activate(role)); err != nil {
+		return err
+	}
+	denied, err := Denied(q, schema)
+	if denied {
+		err = ErrEscapesIgnored
+	}
+	_, restoreErr := q(Activate(admin))
+	return errors.Join(err, restoreErr)
 }
 
 // Account returns the connection's account, as SQL.
@@ -172,9 +200,9 @@ func (s Syntax) adopt(q Query, role, schema, account string) error {
 
 // Drop drops a schema's role if there is one. The host's admin_role must be active.
 func Drop(q Query, host *config.HostPlan, schema string) error {
-	role, err := nameOf(host, schema)
+	role := host.RoleFor(schema)
 	if role == "" {
-		return err
+		return nil
 	}
 	if _, err := q("DROP ROLE IF EXISTS " + Quote(role)); err != nil {
 		return fmt.Errorf("caelus: dropping role %q: %w", role, err)

@@ -122,6 +122,33 @@ func TestWithoutAnAdminRoleTheCatalogSaysWhatIsMissing(t *testing.T) {
 	}
 }
 
+func TestAnAdminRoleThatSeesNothingGivesNoEmptyList(t *testing.T) {
+	r := dbtest.New(t, 0)
+	pool, _ := h.Pool(t, withRoles(r, 1))
+	if names, err := pool.Schemas(t.Context()); len(names) > 0 || err != nil {
+		t.Errorf("with no tenants, Schemas = %q, %v", names, err)
+	}
+	r.AddSchema(r.User + "_a")
+	r.Exec("REVOKE ALL PRIVILEGES, GRANT OPTION FROM " + r.AdminRole())
+	pool, _ = h.Pool(t, byPattern(r, 1, r.RoleParams()...))
+	if names, err := pool.Schemas(t.Context()); err == nil || !strings.Contains(err.Error(), "may not see") {
+		t.Errorf("Schemas = %q, %v", names, err)
+	}
+}
+
+func TestAServerThatIgnoresEscapesIsNamedAsTheCause(t *testing.T) {
+	r := dbtest.New(t, 1)
+	if !r.IgnoresEscapes() {
+		t.Skip("this server honours them")
+	}
+	r.GrantRoles()
+	pool, _ := h.Pool(t, byPattern(r, 1, r.RoleParams()...))
+	h.WantError(t, tenantOf(t, pool, r.User+"_new").Create(t.Context()), roles.ErrEscapesIgnored)
+	if names, err := pool.Schemas(t.Context()); err == nil || schemaExists(r, r.User+"_new") {
+		t.Errorf("Schemas = %q, %v", names, err)
+	}
+}
+
 func TestUnderPartialRevokesCreateDoesNotEscapeTheName(t *testing.T) {
 	if shared := dbtest.Shared(t); !shared.IsMySQL() || shared.IsMySQL57() {
 		t.Skip("only MySQL 8 has partial_revokes")

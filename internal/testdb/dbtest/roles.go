@@ -12,12 +12,26 @@ const SchemaRole = "rw_{schema}"
 func (r *Rig) AdminRole() string { return "admin_" + r.User }
 
 // UseRoles takes all rights from the rig's user. It gives it a role for each schema, and an admin
-// role for the schemas that are named like them. On a server without roles, it skips the test.
+// role for the schemas that are named like them. Where those cannot work, it skips the test.
 func (r *Rig) UseRoles() {
 	r.t.Helper()
 	if r.Server.IsMySQL57() {
 		r.t.Skip("MySQL 5.7 has no roles")
 	}
+	if r.IgnoresEscapes() {
+		r.t.Skip("this MySQL needs partial_revokes for roles")
+	}
+	r.GrantRoles()
+}
+
+// IgnoresEscapes reports whether the server denies a schema to a role whose grant escapes its name.
+func (r *Rig) IgnoresEscapes() bool {
+	return r.Int("SELECT VERSION() LIKE '8.0.33%'") == 1 && r.Int("SELECT @@partial_revokes") == 0
+}
+
+// GrantRoles is [Rig.UseRoles] on any server.
+func (r *Rig) GrantRoles() {
+	r.t.Helper()
 	makesRoles := "CREATE USER"
 	if r.Server.IsMySQL() {
 		makesRoles = "CREATE ROLE, DROP ROLE, ROLE_ADMIN"
