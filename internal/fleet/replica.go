@@ -156,6 +156,9 @@ func (h *Host) acquireReplica(ctx context.Context, schema *session.Schema, inten
 // waitOrMoveOn leaves a call time for another server if this one answers no dial.
 // Its open connections prove nothing: their borrowers may be waiting in silence too.
 func (m *Member) waitOrMoveOn(ctx context.Context, wait func(context.Context) error) error {
+	if m.Plan().MaxReplicaLag > 0 {
+		wait = m.whileFit(wait)
+	}
 	if m.saturated() {
 		return wait(ctx)
 	}
@@ -188,6 +191,28 @@ func (m *Member) waitOrMoveOn(ctx context.Context, wait func(context.Context) er
 		err = &pool.DialError{Err: errUnreachable}
 	}
 	return err
+}
+
+// whileFit ends a wait once the replica's lag takes it out of use.
+func (m *Member) whileFit(wait func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		waiting, leave := context.WithCancelCause(ctx)
+		defer leave(nil)
+		var look func()
+		look = func() {
+			if err := m.unfit(); err != nil && !errors.Is(err, errUnreachable) {
+				leave(err)
+			} else if waiting.Err() == nil {
+				time.AfterFunc(lagInterval/2, look)
+			}
+		}
+		defer time.AfterFunc(lagInterval/2, look).Stop()
+		err := wait(waiting)
+		if ctx.Err() == nil && errors.Is(err, context.Canceled) {
+			return &pool.DialError{Err: context.Cause(waiting)}
+		}
+		return err
+	}
 }
 
 // saturated reports whether a replica has all the connections that it can get.

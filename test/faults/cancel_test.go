@@ -34,7 +34,7 @@ func TestACallCancelledBeforeItHasAConnectionSendsNothing(t *testing.T) {
 
 func TestACallCancelledDuringThePoolsOwnCommandRunsNothingAndSendsNoKillQuery(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
-		for name, command := range map[string]match{"USE": runs("USE"), "prepare": prepares, "SET": joinsTransactions} {
+		for name, command := range map[string]match{"USE": runs("USE"), "prepare": prepares, "START": runs("START TRANSACTION")} {
 			for _, answered := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s, answered=%t", name, answered), func(t *testing.T) {
 					s := newScene(t, caelus.Settings{})
@@ -276,7 +276,8 @@ func TestAServerWhoseRunIsUnknownIsLogged(t *testing.T) {
 	wantText(t, s.log.String(), "cannot be killed")
 }
 
-func TestAWriteThatFinishedBeforeTheKillReportsSuccess(t *testing.T) {
+// The kill may have ended its wait for a replica, and the server answers OK either way.
+func TestAWriteThatAKillMayHaveReachedHasAnUnknownOutcome(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
 		bestOf(t, func() error {
 			s := newScene(t, caelus.Settings{})
@@ -285,13 +286,11 @@ func TestAWriteThatFinishedBeforeTheKillReportsSuccess(t *testing.T) {
 			result := start(t, func() error { return on(s).exec(ctx, bump, 1) })
 			s.await("the write is committed", func() bool { return s.value(1) == 1 })
 			cancel()
-			if err := result(); err != nil {
-				wantUnknown(t, err, context.Canceled)
-				return err
-			}
-			if s.sent(runs("KILL")) == 0 {
+			err := result()
+			if s.stats().Kills == 0 {
 				return errors.New("the reply came before any kill")
 			}
+			wantUnknown(t, err, context.Canceled)
 			return s.kept()
 		})
 	})

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,15 +9,20 @@ import (
 	"github.com/caelus/caelus/test/harness"
 )
 
-func TestClosingTheRowsOfALongPlainReadStopsIt(t *testing.T) {
+func TestClosingTheRowsOfALongPlainReadOnAReplicaStopsIt(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
 		bestOf(t, func() error {
 			s := newScene(t, caelus.Settings{})
-			r := harness.Must(on(s).query(s.ctx, endless))(t)
+			s.cfg.Hosts[0].Replicas = []string{s.Server.Addr}
+			harness.Check(t, s.pool.Update(s.cfg))
+			r := harness.Must(on(s).query(caelus.WithReplica(s.ctx), endless))(t)
 			harness.Check(t, start(t, r.Close)())
 			s.awaitRunning("SELECT REPEAT", 0)
 			s.wantHealthy()
-			return s.kept()
+			if replica := s.pool.Stats().Servers[1]; replica.Open != 1 || replica.Dials != 1 {
+				return fmt.Errorf("the connection was not kept: %+v", replica)
+			}
+			return nil
 		})
 	})
 }

@@ -94,7 +94,7 @@ func TestALostRollbackCommitsNothing(t *testing.T) {
 
 func TestAConnectionLostBeforeTheCallersFirstStatementIsReplacedUnseen(t *testing.T) {
 	t.Parallel()
-	for name, command := range map[string]match{"USE": runs("USE"), "prepare": prepares, "SET": joinsTransactions} {
+	for name, command := range map[string]match{"USE": runs("USE"), "prepare": prepares, "START": runs("START TRANSACTION")} {
 		t.Run(name, func(t *testing.T) {
 			eachLoss(t, func(t *testing.T, s *scene, a api, fault testdb.Fault, _ int) {
 				awaitIt := s.strike(command, fault)

@@ -16,8 +16,6 @@ func runs(prefix string) match {
 
 func prepares(c testdb.Command) bool { return c.Code == testdb.ComStmtPrepare }
 
-func joinsTransactions(c testdb.Command) bool { return c.Text == "SET autocommit=0" }
-
 func (s *scene) sent(matches match) (n int) {
 	for _, c := range s.Relay.Commands() {
 		if matches(c) {

@@ -265,3 +265,15 @@ func TestEachWayOfBeingReadOnlyIsConfirmedAsADemotion(t *testing.T) {
 		h.Must(db.ExecContext(ctx, write))(t)
 	}
 }
+
+func TestASessionThatLoggedInReadOnlyIsRetiredAtItsFirstRefusal(t *testing.T) {
+	t.Parallel()
+	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1)
+	r.Exec("SET GLOBAL TRANSACTION READ ONLY")
+	db := h.DropIns(t, r)[0]
+	h.Check(t, db.Ping())
+	r.Exec("SET GLOBAL TRANSACTION READ WRITE")
+	if failed := failedWrites(t.Context(), db); len(failed) > 1 {
+		t.Errorf("%d writes failed on a server that takes them: %v", len(failed), failed[0])
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -114,4 +115,21 @@ func TestAReplicaServesWhileItsPrimaryCannotBeAsked(t *testing.T) {
 	p.Relay.Stall()
 	defer p.Relay.Resume()
 	p.open()("")
+}
+
+func TestACallStopsWaitingForAFullReplicaThatIsTakenOut(t *testing.T) {
+	t.Parallel()
+	p := newLinkedPair(t)
+	h.Check(t, p.replica.ReplicateFrom(t.Context(), p.Server))
+	cfg := h.Config(p.Rig, 1)
+	cfg.Hosts[0].Replicas, cfg.MaxReplicaLag, cfg.AcquireTimeout = []string{p.replica.Addr}, time.Minute, caelus.Off
+	pool, db := h.Pool(t, cfg)
+	dbtest.Eventually(t, "the replica is in use", func() bool { return pool.Stats().Servers[1].Problem == "" })
+	defer h.Must(h.Must(pool.Shard(0))(t).Acquire(onReplica(t.Context())))(t).Release()
+
+	var waiter sync.WaitGroup
+	defer waiter.Wait()
+	waiter.Go(func() { h.Want(onReplica(h.Within(t, 30*time.Second)), t, db, "0", "SELECT @@read_only + 0") })
+	dbtest.Eventually(t, "a call waits for it", func() bool { return pool.Stats().Servers[1].Waiting == 1 })
+	h.Check(t, p.replica.StopReplication(t.Context()))
 }

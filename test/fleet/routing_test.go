@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
@@ -106,7 +108,7 @@ func TestAHundredThousandTenantsLeaveMemoryFlat(t *testing.T) {
 			for i := from + worker; i < to; i += 4 {
 				// Creating so many schemas would take an hour; the server's refusal shows the visit.
 				name := fmt.Sprint([]string{"tenant_", "resolved_"}[i%2], i)
-				if _, err := db.ExecContext(caelus.WithSchema(t.Context(), name), "DO ?", i); h.Number(err) != 1049 {
+				if _, err := db.ExecContext(caelus.WithSchema(t.Context(), name), "DO ?", i); !errors.Is(err, caelus.ErrUnknownSchema) || !errors.As(err, new(*mysql.MySQLError)) {
 					t.Errorf("got %v", err)
 					return
 				}

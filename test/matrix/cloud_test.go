@@ -18,9 +18,7 @@ func TestTiDBKeepsStatementsAndServesAsAReplica(t *testing.T) {
 	cfg.MaxConns, cfg.ReplicaFallback = 1, caelus.Off
 	pool, db := h.Pool(t, cfg)
 	exerciseRig(t, r, db)
-	for range 10 {
-		h.Want(onReplica(t), t, db, r.Schemas[0], h.ReadWho, 1)
-	}
+	readByStatement(onReplica(t), t, db, r.Schemas[0], 10)
 	if s := pool.Stats().Servers[1]; s.CacheHits != 9 {
 		t.Errorf("%d of 10 reads found their statement in the cache", s.CacheHits)
 	}

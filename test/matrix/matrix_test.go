@@ -157,6 +157,19 @@ func exerciseRig(t *testing.T, r *dbtest.Rig, db *sql.DB) {
 	exercise(t, db, r.Schemas, func(shard int) int { return r.Int("SELECT v FROM " + r.Schemas[shard] + ".t WHERE id = 1") })
 }
 
+// readByStatement reads a schema's name n times through one *sql.Stmt, which any server with room keeps prepared.
+func readByStatement(ctx context.Context, t *testing.T, db *sql.DB, want string, n int) {
+	t.Helper()
+	stmt := h.Must(db.Prepare(h.ReadWho))(t)
+	defer stmt.Close()
+	for range n {
+		var got string
+		if err := stmt.QueryRowContext(ctx, 1).Scan(&got); err != nil || got != want {
+			t.Errorf("read %q, %v; want %q", got, err, want)
+		}
+	}
+}
+
 // wantKilled checks that a cancelled statement is stopped on the server.
 func wantKilled(t *testing.T, r *dbtest.Rig, db *sql.DB) {
 	t.Helper()

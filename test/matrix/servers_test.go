@@ -76,6 +76,7 @@ func TestAServerThatRefusesThePoolsQuestionsStillServes(t *testing.T) {
 			cfg.MaxConns, cfg.ReplicaFallback = 1, caelus.Off
 			pool, db := h.Pool(t, cfg)
 			exerciseRig(t, r, db)
+			readByStatement(onPrimary(t), t, db, r.Schemas[0], 3)
 			h.Want(caelus.WithVars(onPrimary(t), map[string]any{"@who": "é"}), t, db, "é", "SELECT @who")
 			h.Want(onReplica(t), t, db, r.Schemas[0], h.ReadWho, 1)
 			if _, err := db.ExecContext(onReplica(t), "DELETE FROM t"); h.Number(err) != 1792 {
