@@ -18,21 +18,25 @@ import (
 
 // blockDrop has a DROP DATABASE of a schema wait, until the returned function kills it.
 func (s *scene) blockDrop(schema int) (end func()) {
+	return s.block(schema, "DROP DATABASE "+s.Schemas[schema])
+}
+
+// block has DDL wait for a schema's table, and others wait behind it, until the returned function kills it.
+func (s *scene) block(schema int, ddl string) (end func()) {
 	unlock := s.LockRow(s.Schemas[schema], 50)
-	dropped := make(chan error, 1)
-	drop := "DROP DATABASE " + s.Schemas[schema]
+	ended := make(chan error, 1)
 	go func() {
-		_, err := s.Server.Admin.Exec(drop)
-		dropped <- err
+		_, err := s.Server.Admin.Exec(ddl)
+		ended <- err
 	}()
 	var id int
-	dbtest.Eventually(s.t, "the drop waits", func() bool {
-		id = s.Int("SELECT IFNULL(MAX(id), 0) FROM information_schema.processlist WHERE info=? AND state LIKE 'Waiting%'", drop)
+	dbtest.Eventually(s.t, "the DDL waits", func() bool {
+		id = s.Int("SELECT IFNULL(MAX(id), 0) FROM information_schema.processlist WHERE info=? AND state LIKE 'Waiting%'", ddl)
 		return id != 0
 	})
 	return func() {
 		s.Exec("KILL QUERY ?", id)
-		<-dropped
+		<-ended
 		unlock()
 	}
 }

@@ -42,7 +42,7 @@ func sceneWith(t *testing.T, r *dbtest.Rig, cfg caelus.Config) *scene {
 	return s
 }
 
-// warm caches the usual statements in both schemas, and leaves b current.
+// warm checks that both schemas answer as themselves, and leaves b current.
 func (s *scene) warm() {
 	s.t.Helper()
 	for i, ctx := range []context.Context{s.a, s.b} {
@@ -51,7 +51,7 @@ func (s *scene) warm() {
 	}
 }
 
-// eachMode runs a test with cached statements, and with guarded texts.
+// eachMode runs a test with prepared statements, and with guarded texts.
 func eachMode(t *testing.T, test func(*testing.T, *scene), params ...string) {
 	t.Parallel()
 	for _, mode := range []string{"server", "client"} {
@@ -99,8 +99,10 @@ func (s *scene) onCode(code byte, action testdb.Action) {
 	})
 }
 
+func (s *scene) threadsIn(state string) int {
+	return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE user=? AND state LIKE ?", s.User, state)
+}
+
 func (s *scene) awaitNone(state string) {
-	dbtest.Eventually(s.t, "no thread is "+state, func() bool {
-		return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE user=? AND state LIKE ?", s.User, state) == 0
-	})
+	dbtest.Eventually(s.t, "no thread is "+state, func() bool { return s.threadsIn(state) == 0 })
 }

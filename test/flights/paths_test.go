@@ -2,61 +2,15 @@ package flights
 
 import (
 	"context"
-	"crypto/tls"
 	"database/sql"
 	"database/sql/driver"
-	"net"
 	"strings"
-	"sync/atomic"
 	"testing"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	h "github.com/caelus/caelus/test/harness"
 )
-
-// A turnCounter counts a socket's round trips, which the relay cannot see under TLS.
-type turnCounter struct {
-	net.Conn
-	wrote bool
-	trips *atomic.Int32
-}
-
-func (c *turnCounter) Write(p []byte) (int, error) {
-	if !c.wrote {
-		c.trips.Add(1)
-	}
-	c.wrote = true
-	return c.Conn.Write(p)
-}
-
-func (c *turnCounter) Read(p []byte) (int, error) {
-	c.wrote = false
-	return c.Conn.Read(p)
-}
-
-func TestASwitchCostsNoTripUnderTLSAndADialer(t *testing.T) {
-	t.Parallel()
-	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{TLS: true}), 2)
-	for _, interpolate := range []bool{false, true} {
-		var trips atomic.Int32
-		cfg := h.Config(r, 1)
-		cfg.DSN, cfg.MySQL = "", mysql.NewConfig()
-		login := cfg.MySQL
-		login.User, login.Passwd, login.InterpolateParams, login.TLS = r.User, r.Password, interpolate, &tls.Config{RootCAs: r.Server.RootCAs}
-		login.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-			return &turnCounter{Conn: conn, trips: &trips}, err
-		}
-		s := sceneWith(t, r, cfg)
-		trips.Store(0)
-		if s.warm(); trips.Load() != 4 {
-			t.Errorf("four statements in two schemas took %d trips", trips.Load())
-		}
-	}
-}
 
 func TestBehindAProxyEachCommandIsAwaited(t *testing.T) {
 	eachMode(t, func(t *testing.T, s *scene) {

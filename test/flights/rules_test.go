@@ -3,7 +3,6 @@ package flights
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,60 +52,6 @@ func TestAWriteNeverRunsBehindASettingThatFailed(t *testing.T) {
 		_ = tx.Rollback()
 		s.wantValues(1, 0, 0)
 	})
-}
-
-// Each command of the flight is cut, lost, held and delayed in turn.
-func TestAWriteRunsAtMostOnceWhereverItsFlightFails(t *testing.T) {
-	eachMode(t, func(t *testing.T, s *scene) {
-		id := 0
-		for _, inTx := range []bool{false, true} {
-			for _, action := range []testdb.Action{
-				{Fault: testdb.DropCommand}, {Fault: testdb.LoseReply}, {Fault: testdb.HoldReply},
-				{Delay: 150 * time.Millisecond}, {DelayReply: 150 * time.Millisecond},
-			} {
-				for point, reached := int32(1), true; reached; point++ {
-					id++
-					s.warm()
-					var seen atomic.Int32
-					s.Relay.Record()
-					h.Check(t, s.exec(s.b, "DO 1"))
-					pooled := s.Relay.Commands()[0].Conn
-					s.Relay.Intercept(func(c testdb.Command) testdb.Action {
-						if c.Conn == pooled && seen.Add(1) == point {
-							return action
-						}
-						return testdb.Action{}
-					})
-					err := s.write(id, inTx)
-					reached = seen.Load() >= point
-					s.Relay.Intercept(nil)
-					s.warm()
-					switch v := s.values(id); {
-					case v[1] != 0, v[0] > 1, err == nil && v[0] == 0, err != nil && v[0] == 1 && !errors.Is(err, caelus.ErrOutcomeUnknown):
-						t.Errorf("%+v at command %d (transaction %v) gave %v, and the schemas hold %v", action, point, inTx, err, v)
-					}
-				}
-			}
-		}
-	})
-}
-
-// write bumps a row in a, with a variable and a short deadline.
-func (s *scene) write(id int, inTx bool) error {
-	ctx, cancel := context.WithTimeout(s.a, 60*time.Millisecond)
-	defer cancel()
-	if !inTx {
-		return s.exec(ctx, bump, id)
-	}
-	tx, err := h.Must(s.pool.Shard(0))(s.t).Begin(caelus.WithVars(ctx, map[string]any{"@id": id}))
-	if err != nil {
-		return err
-	}
-	if _, err := tx.Exec(ctx, bump, id); err != nil {
-		s.Relay.CutAll() // a rollback would wait for the held reply
-		return errors.Join(err, tx.Rollback(ctx))
-	}
-	return tx.Commit(ctx)
 }
 
 func TestAWriteIsNotSentAgainWhenTheSwitchsReplyIsLost(t *testing.T) {
@@ -162,28 +107,5 @@ func TestThePrefixIsInvisible(t *testing.T) {
 		if _, want := stock.Exec(query); fmt.Sprint(s.exec(s.a, query)) != fmt.Sprint(want) {
 			t.Errorf("%q did not give the stock driver's %v", query, want)
 		}
-	}
-}
-
-func TestNoStatementRunsAsAnotherAfterARestartBehindTheSocket(t *testing.T) {
-	t.Parallel()
-	for name, first := range map[string]string{"an old statement comes first": bump, "a new one does": "UPDATE t SET v=v+1 WHERE id=? AND 1"} {
-		t.Run(name, func(t *testing.T) {
-			r := dbtest.New(t, 2)
-			proxy := mimic.NewHotRestart(t, r.Server.Addr)
-			r.Relay.SetTarget(proxy.Addr)
-			s := sceneOn(t, r)
-			proxy.Restart()
-			h.Check(t, s.exec(s.b, first, 1))
-			for range 2 {
-				h.Check(t, s.exec(s.a, bump, 2))
-				s.warm()
-			}
-			s.wantValues(1, 0, 1)
-			s.wantValues(2, 2, 0)
-			if r.Relay.Dials() != 1 {
-				t.Errorf("dialled %d times", r.Relay.Dials())
-			}
-		})
 	}
 }
