@@ -8,8 +8,14 @@
 // There are three ways in:
 //
 //   - sql.Open("caelus", dsn) takes a DSN of github.com/go-sql-driver/mysql.
-//     Handles whose DSNs differ only in their schema share one pool.
+//     Handles whose DSNs differ only in their schema share one pool. [NewConnector]
+//     does the same for a *mysql.Config.
 //   - [Open] and [Pool.OpenDB] put a fleet behind one handle, routed by
 //     [WithShard], [WithIntKey], [WithStringKey] or [WithSchema].
 //   - [Pool.Shard] and [Pool.Schema] give one schema, as a *sql.DB or natively.
+//
+// On any of them, a [Batch] sends a whole transaction in one round trip. [InTx] repeats a
+// transaction after a deadlock, and [SafeToRetry] says whether other failed work may be repeated.
+//
+// The guide is at https://github.com/caelus/caelus/blob/main/docs/guide.md.
 package caelus

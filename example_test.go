@@ -3,12 +3,14 @@ package caelus_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log"
 	"sync/atomic"
 	"time"
 
 	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/caelustest"
 )
 
 // Changing the driver's name is enough. Handles whose DSNs differ only in their
@@ -193,11 +195,92 @@ func ExampleShard_Pause() {
 	defer resume()
 	fmt.Println("paused:", pool.Stats().Paused)
 
-	// Copy the tenant's data to db1 here.
-	moved := exampleConfig()
-	moved.Hosts[0].Schemas = append(moved.Hosts[0].Schemas, "tenant_acme")
-	fmt.Println(pool.Update(moved))
+	// Restore the tenant from a backup here. This pool's calls to it wait until resume.
+
+	// Output: paused: [tenant_acme]
+}
+
+// throwawayShop returns a handle on a server of its own, with one tea in stock.
+func throwawayShop(ctx context.Context) (server *caelustest.Server, db *sql.DB, stop func()) {
+	server, err := caelustest.Launch(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if db, err = sql.Open("caelus", server.DSN("shop")); err != nil {
+		log.Fatal(err)
+	}
+	_, err = server.Admin.ExecContext(ctx, `CREATE TABLE shop.orders (id SERIAL, item TEXT);
+		CREATE TABLE shop.stock (item VARCHAR(20) PRIMARY KEY, n INT); INSERT INTO shop.stock VALUES ('tea', 1)`)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return server, db, func() { _ = db.Close(); server.Close() }
+}
+
+func ExampleBatch() {
+	ctx := context.Background()
+	_, db, stop := throwawayShop(ctx)
+	defer stop()
+
+	for range 2 {
+		var b caelus.Batch
+		var left int
+		b.Exec("UPDATE stock SET n = n - 1 WHERE item = ? AND n > 0", "tea").Affects(1)
+		order := b.Exec("INSERT INTO orders (item) VALUES (?)", "tea")
+		row := b.QueryRow("SELECT n FROM stock WHERE item = ?", "tea").Scan(&left)
+
+		if err := b.Run(ctx, db); err != nil {
+			fmt.Println("sold out:", errors.Is(err, caelus.ErrRowsAffected))
+			continue
+		}
+		// The order is committed, even if the query found no row.
+		id, _ := order.LastInsertId()
+		fmt.Println("order:", id, "left:", left, row.Err())
+	}
 	// Output:
-	// paused: [tenant_acme]
-	// <nil>
+	// order: 1 left: 0 <nil>
+	// sold out: true
+}
+
+func ExampleInTx() {
+	ctx := context.Background()
+	_, db, stop := throwawayShop(ctx)
+	defer stop()
+
+	// After a deadlock the function runs again, so it starts from what it reads.
+	var n int
+	err := caelus.InTx(ctx, db, nil, func(tx *sql.Tx) error {
+		if err := tx.QueryRowContext(ctx, "SELECT n FROM stock WHERE item = ? FOR UPDATE", "tea").Scan(&n); err != nil {
+			return err
+		}
+		n = max(2*n, 10)
+		_, err := tx.ExecContext(ctx, "UPDATE stock SET n = ? WHERE item = ?", n, "tea")
+		return err
+	})
+	fmt.Println(n, err)
+	// Output: 10 <nil>
+}
+
+func ExampleSafeToRetry() {
+	ctx := context.Background()
+	server, db, stop := throwawayShop(ctx)
+	defer stop()
+	mayRetryAdding := func(item string) bool {
+		_, err := db.ExecContext(ctx, "INSERT INTO stock VALUES (?, 0)", item)
+		return caelus.SafeToRetry(err)
+	}
+
+	server.Down()
+	fmt.Println("the server is down:", mayRetryAdding("jam"))
+	server.Up()
+	for db.PingContext(ctx) != nil { // the pool pauses between failed dials
+		time.Sleep(10 * time.Millisecond)
+	}
+	fmt.Println("a duplicate key:", mayRetryAdding("tea"))
+	server.LoseNextReply("INSERT")
+	fmt.Println("a lost reply:", mayRetryAdding("jam"))
+	// Output:
+	// the server is down: true
+	// a duplicate key: false
+	// a lost reply: false
 }

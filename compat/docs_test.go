@@ -15,18 +15,17 @@ func TestTheRecipesInTheDocsAreTheOnesTested(t *testing.T) {
 	page := read("../docs/recipes.md")
 	var source string
 	for _, path := range harness.Must(filepath.Glob("*.go"))(t) {
-		if !strings.HasSuffix(path, "_test.go") {
-			source += read(path)
+		if strings.HasSuffix(path, "_test.go") || path == "doc.go" {
+			continue
+		}
+		source += read(path)
+		if !strings.Contains(page, "(../compat/"+path+")") {
+			t.Errorf("the page has no link to %s", path)
 		}
 	}
 	for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		if !strings.Contains(source, block[1]) {
 			t.Errorf("the page has code that this package does not:\n%s", block[1])
-		}
-	}
-	for _, signature := range regexp.MustCompile(`(?m)^func .*`).FindAllString(source, -1) {
-		if !strings.Contains(page, signature) {
-			t.Errorf("the page lacks %s", signature)
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) { h.Main(m) }
 
 func pages(t *testing.T) []string {
-	return slices.Concat([]string{"../../README.md"}, h.Must(filepath.Glob("../../docs/*.md"))(t), h.Must(filepath.Glob("../../examples/*/README.md"))(t))
+	return slices.Concat([]string{"../../README.md", "../../CHANGELOG.md"}, h.Must(filepath.Glob("../../docs/*.md"))(t), h.Must(filepath.Glob("../../examples/*/README.md"))(t))
 }
 
 func read(t *testing.T, path string) string { return string(h.Must(os.ReadFile(path))(t)) }
@@ -31,13 +31,18 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-// blocks leaves out the recipes, which the compat module checks.
+func blocksIn(t *testing.T, page, language string) (found []string) {
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
+		found = append(found, block[1])
+	}
+	return found
+}
+
+// blocks leaves out the guide, which has a test of its own, and the pages whose code needs another module.
 func blocks(t *testing.T, language string) (found []string) {
 	for _, page := range pages(t) {
-		for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
-			if filepath.Base(page) != "recipes.md" {
-				found = append(found, block[1])
-			}
+		if !slices.Contains([]string{"guide.md", "recipes.md", "etcd.md"}, filepath.Base(page)) {
+			found = append(found, blocksIn(t, page, language)...)
 		}
 	}
 	if found == nil {
@@ -53,15 +58,11 @@ func TestTheCodeBuildsAndGivesTheRightResults(t *testing.T) {
 		"Replace": {program: write(t, read(t, program)+strings.Join(blocks(t, "go"), "\n"))},
 	}))(t)
 	out, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", write(t, string(overlay)), program,
-		r.User+":"+r.Password, r.Server.Addr, t.TempDir()).CombinedOutput()
-	const want = `carts left: 0
-orders of customer 3: 1, and then 1
-total: 25
-tenants: [tenant_acme]
+		r.User+":"+r.Password, r.Server.Addr).CombinedOutput()
+	const want = `sold out: true
+in stock: 9
+orders: 2
 the request sees: 42 +02:00
-notes has 2 columns after the migration
-paused during the copy: [tenant_acme]
-retry: true false
 `
 	if err != nil || string(out) != want {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, out, want)
