@@ -102,7 +102,7 @@ func BenchmarkKept(b *testing.B) {
 		for _, deadline := range []bool{false, true} {
 			s := standard(mix(0, 0), deadline, loopback)
 			s.schemas, s.perSchema = schemas, s.conns/schemas
-			s.run(b, fmt.Sprintf("schemas=%d/deadline=%s", schemas, yesNo(deadline)), dropIn, kept)
+			s.run(b, fmt.Sprintf("schemas=%d/deadline=%s", schemas, yesNo(deadline)), dropIn, dropInKept, kept)
 		}
 	}
 }
@@ -120,11 +120,12 @@ func BenchmarkTrips(b *testing.B) {
 // connection is seldom in the right schema or has the statement. The stock driver
 // cannot keep these 20,000 statements either: the server allows 16,382.
 func BenchmarkTenants(b *testing.B) {
-	s := standard(anyOf(20, "SELECT who AS c%d FROM t WHERE id=?", 1), false, loopback, far)
-	s.schemas, s.perSchema, s.warmUp = 1000, 1, 800
+	s := standard(anyOf(20, "SELECT who AS c%d FROM t WHERE id=?", 1), false, loopback, near, far)
+	s.schemas, s.perSchema, s.warmUp = 1000, 1, 400
 	for _, mode := range prepareModes {
 		s.run(b, "prepare="+mode.name,
 			form{name: "caelus", layout: shared, params: mode.params},
+			form{name: "caelus-seen", layout: shared, params: mode.params + "&pool_reset_sessions=seen"},
 			form{name: "per-tenant", layout: perSchema, params: mode.params},
 			form{name: "per-host", layout: perHost, params: mode.params})
 	}

@@ -18,7 +18,7 @@ import (
 // BenchmarkService serves the requests of many tenants through GORM. A pool that
 // serves every tenant has a connection for each worker, and so may each tenant's own.
 func BenchmarkService(b *testing.B) {
-	const warmUp = 6400 // requests: their misses would fill 32 statement caches twice
+	const warmUp = 6400 // requests
 	for _, workers := range []int{32, 256} {
 		mostRounds := map[int]int{256: 6}[workers]
 		for _, mode := range prepareModes {
@@ -42,6 +42,10 @@ func (s service) onCaelus(t testing.TB, l *link) operation {
 		Settings: caelus.Settings{DSN: fmt.Sprintf("%s:%s@%s/?%s", server.User, server.Passwd, l.Network, s.params), MaxConns: s.conns},
 		Hosts:    []caelus.Host{{Addr: server.Addr, Schemas: []string{"bench_*"}}},
 	})
+	return serveRouted(t, db)
+}
+
+func serveRouted(t testing.TB, db *sql.DB) operation {
 	return serve(t, func(ctx context.Context, r request) error {
 		return r.handle(caelus.WithSchema(ctx, r.schema), db, withVars)
 	})

@@ -34,7 +34,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each case, in place of its section's; a spread needs 6")
 	flag.DurationVar(&o.window, "time", 0, "length of each measurement, in place of its section's")
 	flag.StringVar(&o.results, "results", "results.txt", "`file` of raw results, in which a run replaces its own cases")
-	flag.StringVar(&o.docs, "docs", "../docs", "`folder` that holds "+pageName)
+	flag.StringVar(&o.docs, "docs", ".", "`folder` that holds "+pageName)
 	flag.BoolVar(&o.show, "show", false, "run nothing, and report the stored results")
 	flag.BoolVar(&o.write, "write", false, "rewrite the figures in "+pageName+" and draw the charts")
 	flag.BoolVar(&o.serve, "serve", false, "only start a server for go test -bench, print how to use it, and wait for an interrupt")

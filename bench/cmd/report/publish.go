@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const pageName = "benchmarks.md"
+const pageName = "README.md"
 
 // publish rewrites the figures on the page in dir, and draws the charts. It wants
 // every section, since a new checkout's partial run would wipe the others' figures.

@@ -82,7 +82,7 @@ func TestSpeedIsShownOverABaseline(t *testing.T) {
 }
 
 func TestPageShowsAMissAndKeepsItsProse(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join("../../../docs", pageName))
+	page, err := os.ReadFile(filepath.Join("../..", pageName))
 	if err != nil {
 		t.Fatal(err)
 	}

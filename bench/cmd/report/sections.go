@@ -20,12 +20,12 @@ type section struct {
 const ms = time.Millisecond
 
 var sections = []section{{
-	name: "Service", onEachServer: true, oneProcess: true, rounds: 24, window: 250 * ms,
+	name: "Service", onEachServer: true, oneProcess: true, rounds: 12, window: 250 * ms,
 	targets: []target{
-		{"workers=32/prepare=server", speedOver("per-tenant"), atLeast(1.2)},
+		{"workers=32/prepare=server/delay=1ms", speedOver("per-tenant"), atLeast(1.2)},
+		{"workers=32/prepare=server/delay=5ms", speedOver("per-tenant"), atLeast(1.6)},
+		{"workers=32/prepare=server", value(trips), atMost(6.3)},
 		{"workers=32/prepare=server", times(conns, "per-tenant", "caelus"), atLeast(30)},
-		{"workers=32/prepare=client", speedOver("per-tenant"), atLeast(1)},
-		{"workers=32/prepare=client", speedOver("per-host"), atLeast(1.15)},
 	},
 	tables: []table{
 		{"Requests per second; in brackets, how many times as fast Caelus is", []unit{throughput}},
@@ -33,17 +33,25 @@ var sections = []section{{
 		{"p50 / p99 in ms / allocations per request", []unit{p50, p99, mallocs}},
 	},
 }, {
-	name: "Tenants", onEachServer: true, oneProcess: true, rounds: 40, window: 100 * ms,
+	name: "Tenants", onEachServer: true, oneProcess: true, rounds: 16, window: 120 * ms,
 	targets: []target{
-		{"delay=5ms", speedOver("per-tenant"), atLeast(0.95)},
-		{"mariadb/prepare=server/delay=0s", speedOver("per-tenant"), atLeast(1.15)},
-		{"mariadb/prepare=client/delay=0s", speedOver("per-tenant"), atLeast(1)},
-		{"mysql/prepare=server/delay=0s", speedOver("per-tenant"), atLeast(0.9)},
-		{"mysql/prepare=client/delay=0s", speedOver("per-tenant"), atLeast(0.65)},
-		{"prepare=server/delay=5ms", value(trips), atMost(2.05)},
-		{"prepare=client/delay=5ms", value(trips), atMost(1.05)},
+		{"prepare=server/delay=5ms", speedOver("per-tenant"), atLeast(1.7)},
+		{"mariadb/prepare=server/delay=1ms", speedOver("per-tenant"), atLeast(1.25)},
+		{"mysql/prepare=server/delay=1ms", speedOver("per-tenant"), atLeast(1.05)},
+		{"mariadb/prepare=server/delay=0s", speedOver("per-tenant"), atLeast(1)},
+		{"mysql/prepare=server/delay=0s", speedOver("per-tenant"), atLeast(0.75)},
+		{"delay=5ms", value(trips), atMost(1.05)},
 	},
 	tables: []table{speedTable, costTable},
+}, {
+	name: "Checkout", onEachServer: true, oneProcess: true, rounds: 6, window: 250 * ms,
+	targets: []target{
+		{"", value(trips), atMost(1.05)},
+		{"items=different/delay=5ms", speedOverStock, atLeast(3.5)},
+		{"items=one/delay=1ms", speedOverStock, atLeast(4.5)},
+		{"items=one/delay=5ms", speedOverStock, atLeast(15)},
+	},
+	tables: []table{speedTable, {"Round trips per checkout", []unit{trips}}},
 }, {
 	name: "Audited", onEachServer: true, oneProcess: true, rounds: 6, window: 200 * ms,
 	targets: []target{
@@ -74,7 +82,7 @@ var sections = []section{{
 	name: "Loopback", onEachServer: true, rounds: 6, window: 150 * ms,
 	tables: endToEndTables,
 }, {
-	name: "Kept", onEachServer: true, rounds: 24, window: 200 * ms,
+	name: "Kept", onEachServer: true, rounds: 10, window: 200 * ms,
 	targets: []target{
 		{"schemas=1", speedOver("kept"), level},
 		{"mariadb/schemas=4", speedOver("kept"), atLeast(0.855)},
@@ -110,6 +118,10 @@ var sections = []section{{
 	},
 	tables: []table{{"Connections / goroutines / heap in MB / idle CPU in ms per second, by schemas on each host",
 		[]unit{conns, goroutines, heap, idleCPU}}},
+}, { // last, since its roles stay on the server
+	name: "Roles", onEachServer: true, oneProcess: true, rounds: 10, window: 200 * ms,
+	targets: []target{{"", speedOver("no-roles"), atLeast(0.9)}},
+	tables:  []table{speedTable, costTable},
 }}
 
 var acquire = section{

@@ -81,6 +81,13 @@ func speedOver(peer string) figure {
 	return f
 }
 
+// speedOverStock takes the faster of the stock driver's two ways to prepare.
+var speedOverStock = figure{"speed over the faster stock pool", "%.2f×", func(rs results) (reading, bool) {
+	prepared, okPrepared := speedOver("default").of(rs)
+	interpolated, okInterpolated := speedOver("interpolate").of(rs)
+	return reading{value: min(prepared.value, interpolated.value)}, okPrepared && okInterpolated
+}}
+
 func excess(u unit, a, b string) figure {
 	return figure{fmt.Sprintf("%s, %s less %s", u.name, a, b), "%+.0f", func(rs results) (reading, bool) {
 		x, okX := rs.summary(a, u.key)
