@@ -4,6 +4,7 @@ import (
 	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
@@ -61,5 +62,5 @@ var (
 	// ErrOutcomeUnknown marks, beside its cause, an error after which the work may or
 	// may not be committed: a commit, or a statement outside a transaction, whose
 	// reply was lost. Retry only work that is safe to do twice.
-	ErrOutcomeUnknown = session.ErrOutcomeUnknown
+	ErrOutcomeUnknown = outcome.ErrUnknown
 )

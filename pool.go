@@ -6,7 +6,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/caelus/caelus/internal/config"
-	"github.com/caelus/caelus/internal/lease"
+	"github.com/caelus/caelus/internal/ping"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/sqldriver"
 )
@@ -27,7 +27,7 @@ func Open(ctx context.Context, cfg Config) (*Pool, error) {
 	}
 	p := new(Pool)
 	p.routes.Open(plan)
-	if err := lease.CheckRoles(ctx, &p.routes); err != nil {
+	if err := ping.CheckRoles(ctx, &p.routes); err != nil {
 		_ = p.Close() // it returns nil
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (p *Pool) Connector() driver.Connector {
 type sharedConnector struct{ driver.Connector }
 
 // Ping checks every host's primary, in parallel. The error names each one that failed.
-func (p *Pool) Ping(ctx context.Context) error { return lease.PingAll(ctx, &p.routes) }
+func (p *Pool) Ping(ctx context.Context) error { return ping.All(ctx, &p.routes) }
 
 // Shutdown refuses new work and waits for the borrowers to finish. If ctx ends
 // first, it stops them as Close does and returns the context's error.

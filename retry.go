@@ -9,7 +9,7 @@ import (
 
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/repeat"
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // A TxBeginner is a *sql.DB or a *sql.Conn.
@@ -72,7 +72,7 @@ func mayBeCommitted(err error) bool {
 
 // isDeadlock also takes a rollback that the server reported only as a warning for one.
 func isDeadlock(err error) bool {
-	return err != nil && !mayBeCommitted(err) && (dialect.Means(refusalIn(err), dialect.Deadlock) || errors.Is(err, session.ErrRolledBack))
+	return err != nil && !mayBeCommitted(err) && (dialect.Means(refusalIn(err), dialect.Deadlock) || errors.Is(err, txstate.ErrRolledBack))
 }
 
 // refusalIn returns the server's error that err wraps, or nil.

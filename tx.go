@@ -5,7 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/caelus/caelus/internal/lease"
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // A Tx is a transaction, which must end with [Tx.Commit] or [Tx.Rollback]. After
@@ -18,11 +18,11 @@ type Tx struct {
 	done  bool
 }
 
-func txOptions(opts *sql.TxOptions) (session.TxOptions, error) {
+func txOptions(opts *sql.TxOptions) (txstate.Options, error) {
 	if opts == nil {
-		return session.TxOptions{}, nil
+		return txstate.Options{}, nil
 	}
-	return session.NewTxOptions(opts.Isolation, opts.ReadOnly)
+	return txstate.NewOptions(opts.Isolation, opts.ReadOnly)
 }
 
 // Exec runs a statement in the transaction.

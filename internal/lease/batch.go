@@ -4,15 +4,17 @@ import (
 	"context"
 
 	"github.com/caelus/caelus/internal/batch"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // runBatch runs a batch in one trip, or else as an ordinary transaction.
 func (l Lease) runBatch(ctx context.Context, b *batch.Batch) error {
 	b.Taken = true
 	call := session.Call{Statement: session.Statement{SQL: b.Text()}}
-	s, held, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) session.Outcome { return s.RunBatch(ctx, &call, b) })
+	s, held, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.RunBatch(ctx, &call, b) })
 	if err == nil && call.Apart {
 		err = l.runOneByOne(ctx, b)
 	}
@@ -23,7 +25,7 @@ func (l Lease) runBatch(ctx context.Context, b *batch.Batch) error {
 }
 
 func (l Lease) runOneByOne(ctx context.Context, b *batch.Batch) error {
-	if err := l.Begin(ctx, session.TxOptions{}); err != nil {
+	if err := l.Begin(ctx, txstate.Options{}); err != nil {
 		return err
 	}
 	for i, st := range b.Statements {

@@ -9,9 +9,11 @@ import (
 	"database/sql/driver"
 
 	"github.com/caelus/caelus/internal/batch"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/txstate"
 	"github.com/caelus/caelus/internal/vars"
 )
 
@@ -51,7 +53,7 @@ func TakeAny(ctx context.Context, target *route.Target) (Lease, error) {
 
 // run makes a statement's attempts.
 func (l Lease) run(ctx context.Context, c *session.Call) error {
-	s, held, err := l.do(ctx, c.Intent(), &c.Caution, func(s *session.Session) session.Outcome { return s.Run(ctx, c) })
+	s, held, err := l.do(ctx, c.Intent(), &c.Caution, func(s *session.Session) outcome.Outcome { return s.Run(ctx, c) })
 	if s == nil {
 		return err
 	}
@@ -59,7 +61,7 @@ func (l Lease) run(ctx context.Context, c *session.Call) error {
 }
 
 // try makes the attempts of a call that runs no statement of the caller's.
-func (l Lease) try(ctx context.Context, intent session.Intent, attempt func(*session.Session) session.Outcome) error {
+func (l Lease) try(ctx context.Context, intent session.Intent, attempt func(*session.Session) outcome.Outcome) error {
 	_, _, err := l.do(ctx, intent, new(session.Caution), attempt)
 	return err
 }
@@ -87,18 +89,18 @@ func (l Lease) Query(ctx context.Context, st *session.Statement) (*session.Rows,
 // number of its placeholders.
 func (l Lease) Prepare(ctx context.Context, st *session.Statement) (int, error) {
 	call := session.Call{Statement: *st}
-	_, _, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) session.Outcome { return s.Prepare(ctx, &call) })
+	_, _, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.Prepare(ctx, &call) })
 	return call.Placeholders, err
 }
 
 // Ping checks that the server answers, and that the lease's schema exists.
 func (l Lease) Ping(ctx context.Context) error {
-	return l.try(ctx, session.Intent{}, func(s *session.Session) session.Outcome { return s.Ping(ctx) })
+	return l.try(ctx, session.Intent{}, func(s *session.Session) outcome.Outcome { return s.Ping(ctx) })
 }
 
 // Begin opens a transaction. The server hears of it with its first statement.
-func (l Lease) Begin(ctx context.Context, options session.TxOptions) error {
-	return l.try(ctx, session.TxIntent(), func(s *session.Session) session.Outcome { return s.Begin(ctx, options) })
+func (l Lease) Begin(ctx context.Context, options txstate.Options) error {
+	return l.try(ctx, session.TxIntent(), func(s *session.Session) outcome.Outcome { return s.Begin(ctx, options) })
 }
 
 // Commit ends the transaction. Only an error that matches ErrOutcomeUnknown leaves

@@ -8,6 +8,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
@@ -31,13 +32,13 @@ type tries struct {
 
 // do makes attempts until one has the call's outcome. It returns the last session, and
 // whether the lease still has that.
-func (l Lease) do(ctx context.Context, intent session.Intent, caution *session.Caution, attempt func(*session.Session) session.Outcome) (last *session.Session, held bool, err error) {
+func (l Lease) do(ctx context.Context, intent session.Intent, caution *session.Caution, attempt func(*session.Session) outcome.Outcome) (last *session.Session, held bool, err error) {
 	loan, err := l.loan.Current()
 	t := tries{Caution: caution}
 	for err == nil {
 		last = loan.Session()
 		out := attempt(last)
-		if out.Fate == session.Done {
+		if out.Fate == outcome.Done {
 			return last, true, nil
 		}
 		if err := l.whyNotAgain(ctx, loan, out, &t); err != nil {
@@ -56,16 +57,16 @@ func (l Lease) do(ctx context.Context, intent session.Intent, caution *session.C
 //
 // A call is sent again only if it is certain that none of it has run, or if the server
 // refused it whole and that was all that its lease had done.
-func (l Lease) whyNotAgain(ctx context.Context, loan server.Loan, out session.Outcome, t *tries) error {
+func (l Lease) whyNotAgain(ctx context.Context, loan server.Loan, out outcome.Outcome, t *tries) error {
 	s, srv := loan.Session(), loan.Server()
-	if out.Fate == session.Unknown {
+	if out.Fate == outcome.Unknown {
 		return out.Err
 	}
 	if s.StoppedByMistake() {
 		s.Leave(pool.Dead, out.Err)
 		return nil
 	}
-	if out.Fate == session.Refused {
+	if out.Fate == outcome.Refused {
 		return l.whyNotElsewhere(ctx, loan, out, t)
 	}
 	if s.Lost() {
@@ -74,15 +75,15 @@ func (l Lease) whyNotAgain(ctx context.Context, loan server.Loan, out session.Ou
 	}
 	before := *t.Caution
 	switch out.Obstacle {
-	case session.WrongID:
+	case outcome.WrongID:
 		t.misses++
 		t.AwaitID = t.misses > 1
 		return unless(t.misses < mostMisses, out.Err)
-	case session.Unescapable:
+	case outcome.Unescapable:
 		t.OnServer = true
-	case session.Unguardable:
+	case outcome.Unguardable:
 		t.Apart = true
-	case session.NoRoom, session.NoRoomOfOurs:
+	case outcome.NoRoom, outcome.NoRoomOfOurs:
 		return t.awaitRoom(ctx, out)
 	default:
 	}
@@ -90,12 +91,12 @@ func (l Lease) whyNotAgain(ctx context.Context, loan server.Loan, out session.Ou
 }
 
 // whyNotElsewhere is the policy for a call that was refused.
-func (l Lease) whyNotElsewhere(ctx context.Context, loan server.Loan, out session.Outcome, t *tries) error {
+func (l Lease) whyNotElsewhere(ctx context.Context, loan server.Loan, out outcome.Outcome, t *tries) error {
 	s, plan := loan.Session(), loan.Server().Plan()
 	if !out.First {
 		return l.explain(out)
 	}
-	if out.Obstacle == session.Demoted && plan.RetryReadOnly && !t.redialed {
+	if out.Obstacle == outcome.Demoted && plan.RetryReadOnly && !t.redialed {
 		t.redialed = true
 		s.Leave(pool.Demoted, out.Err)
 		return nil
@@ -106,8 +107,8 @@ func (l Lease) whyNotElsewhere(ctx context.Context, loan server.Loan, out sessio
 		return nil
 	}
 	// A connection does not notice that its current schema has been dropped.
-	if out.Obstacle == session.NoTable && l.target.Directory() != nil {
-		if check := s.CheckSchema(ctx); check.Obstacle == session.NoSchema {
+	if out.Obstacle == outcome.NoTable && l.target.Directory() != nil {
+		if check := s.CheckSchema(ctx); check.Obstacle == outcome.NoSchema {
 			out = check
 		}
 	}
@@ -115,8 +116,8 @@ func (l Lease) whyNotElsewhere(ctx context.Context, loan server.Loan, out sessio
 }
 
 // explain leaves a drop-in handle the driver's own error.
-func (l Lease) explain(out session.Outcome) error {
-	if out.Obstacle == session.NoSchema && l.target.Directory() != nil {
+func (l Lease) explain(out outcome.Outcome) error {
+	if out.Obstacle == outcome.NoSchema && l.target.Directory() != nil {
 		return fmt.Errorf("%w: %w", config.ErrUnknownSchema, out.Err)
 	}
 	return out.Err
@@ -131,8 +132,8 @@ func unless(again bool, err error) error {
 
 // awaitRoom pauses for as long as any of the server's statements may be this pool's. One
 // that was closed just now may not have reached the server yet.
-func (t *tries) awaitRoom(ctx context.Context, out session.Outcome) error {
-	if out.Obstacle == session.NoRoomOfOurs && t.Paused > 4*time.Millisecond || 2*t.Paused > roomWithin {
+func (t *tries) awaitRoom(ctx context.Context, out outcome.Outcome) error {
+	if out.Obstacle == outcome.NoRoomOfOurs && t.Paused > 4*time.Millisecond || 2*t.Paused > roomWithin {
 		return out.Err
 	}
 	pause := t.Paused + time.Millisecond

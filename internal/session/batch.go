@@ -2,11 +2,11 @@ package session
 
 import (
 	"context"
-	"io"
 
 	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/stmtcache"
@@ -14,12 +14,12 @@ import (
 
 // RunBatch makes one attempt to run a transaction as one text, with a ROLLBACK behind it in the same
 // write. If it cannot go so, the obstacle is Unguardable, and with c.Apart the batch is only checked.
-func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) Outcome {
-	if out := s.enterToWork(ctx); out.Fate != Done {
+func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome.Outcome {
+	if out := s.enterToWork(ctx); out.Failed() {
 		return out
 	}
-	if s.tx.open() || s.did.Has(sqlscan.NotDML) && s.conn.InTransaction() {
-		return refused(s.Explain(ErrBusy, "a batch is a transaction, and this connection is already in one"))
+	if s.tx.Open() || s.did.Has(sqlscan.NotDML) && s.conn.InTransaction() {
+		return outcome.Refuse(s.Explain(ErrBusy, "a batch is a transaction, and this connection is already in one"))
 	}
 	a := &c.sending
 	*a = attempt{sql: c.SQL, began: s.server.TraceStart()}
@@ -28,23 +28,23 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) Outcome
 	s.claim()
 	s.cache.Trim()
 	shape, out := s.admitBatch(ctx, a, b)
-	if out.Fate != Done || c.Apart {
+	if out.Failed() || c.Apart {
 		return s.endUnsent(out)
 	}
 	link, o := s.conn.Link(), &s.conn.Origin
 	how := batch.Spelling{Charset: o.Charset, Collation: o.Collation, Zone: s.conn.Login.Loc, TimeTruncate: s.conn.TimeTruncate}
 	script, ok := batch.Write(b, how, s.conn.Commit, link.MaxQuery)
 	if !ok || !link.Flies || s.borrowerRules() { // who may have changed the character set
-		return s.endUnsent(retry(Unguardable, nil))
+		return s.endUnsent(outcome.Retry(outcome.Unguardable, nil))
 	}
-	if out := s.plan(c, &flight.Statement{SQL: script.Text, Joinable: true}); out.Fate != Done {
+	if out := s.plan(c, &flight.Statement{SQL: script.Text, Joinable: true}); out.Failed() {
 		return s.endUnsent(out)
 	}
 	s.conn.Behind(s.conn.Rollback)
 	if !s.board(a) {
-		return s.endUnsent(refused(s.watch.Interrupted()))
+		return s.endUnsent(outcome.Refuse(s.watch.Interrupted()))
 	}
-	answered, err := s.readScript(&script, b)
+	answered, err := script.Run(s.conn, b)
 	rollbackErr := s.conn.AwaitBehind(err == nil || !s.conn.Lost(err))
 	s.recordGuard()
 	if err == nil {
@@ -52,7 +52,7 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) Outcome
 	} else {
 		s.conn.IDs.Lose()
 	}
-	if out := s.judge(a, err); out.Fate != Done {
+	if out := s.judge(a, err); out.Failed() {
 		return out
 	}
 	s.counts.Statements.Add(uint64(len(b.Statements) - 1))
@@ -66,7 +66,7 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) Outcome
 }
 
 // admitBatch checks and converts the statements, and lists what is due for them.
-func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (shape flight.Shape, out Outcome) {
+func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (shape flight.Shape, out outcome.Outcome) {
 	for i, st := range b.Statements {
 		b.Failed = i
 		one := attempt{sql: st.SQL, effects: sqlscan.Scan(st.SQL, s.scanMode())}
@@ -81,9 +81,9 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 			st.Values, err = s.conn.Convert(nil, nil, st.Args)
 		}
 		if err != nil {
-			return 0, refused(err)
+			return 0, outcome.Refuse(err)
 		}
-		if out := s.noteAssignments(&one); out.Fate != Done {
+		if out := s.noteAssignments(&one); out.Failed() {
 			return 0, out
 		}
 		a.effects |= one.effects
@@ -93,53 +93,22 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 	return shape, s.listDue(ctx, a.effects)
 }
 
-// readScript sends the script, and takes its results. It returns how many of its steps were answered.
-func (s *Session) readScript(script *batch.Script, b *batch.Batch) (answered int, err error) {
-	rows, err := s.conn.Query(nil, script.Text, nil)
-	for err == nil && len(rows.Columns()) > 0 {
-		step := script.Steps[min(s.conn.Answered(), len(script.Steps))-1]
-		if step.Kind == batch.Execute && b.Statements[step.Index].WantsRow {
-			st := b.Statements[step.Index]
-			if err = st.TakeRow(rows); err != nil && dialect.Number(err) == 0 && !s.conn.Lost(err) {
-				st.RowErr, err = err, nil // a value that the driver cannot convert
-			}
-		}
-		if err == nil {
-			err = rows.NextResultSet()
-		}
-	}
-	affected, ids := s.conn.Results().AllRowsAffected(), s.conn.Results().AllLastInsertIds()
-	if err == io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
-		err = nil
-	}
-	if len(affected) > len(script.Steps) || err == nil && len(affected) < len(script.Steps) {
-		s.conn.Abort()
-		return 0, io.ErrUnexpectedEOF
-	}
-	for i, step := range script.Steps[:len(affected)] {
-		if step.Kind == batch.Execute {
-			b.Statements[step.Index].Affected, b.Statements[step.Index].InsertID = affected[i], ids[i]
-		}
-	}
-	return len(affected), err
-}
-
 // settleScript takes the server's refusal of a step.
-func (s *Session) settleScript(a *attempt, b *batch.Batch, step batch.Step, err error) Outcome {
+func (s *Session) settleScript(a *attempt, b *batch.Batch, step batch.Step, err error) outcome.Outcome {
 	b.Failed = step.Index
 	switch {
 	case step.Kind == batch.Commit:
 		s.oweCommit()
 		return s.committed(err)
 	case step.Kind == batch.Opening && s.conn.Means(err, dialect.Syntax):
-		return s.endUnsent(retry(Unguardable, err))
+		return s.endUnsent(outcome.Retry(outcome.Unguardable, err))
 	case step == batch.Step{Kind: batch.Prepare} && s.conn.Means(err, dialect.TooManyStatements):
 		return s.endUnsent(s.makeRoom(err))
 	}
 	a.commits = false
 	out := s.settle(a, err, false)
 	if step.Kind == batch.Condition && s.conn.Means(out.Err, dialect.BadVariable) {
-		return refused(b.Statements[step.Index].Unmet())
+		return outcome.Refuse(b.Statements[step.Index].Unmet())
 	}
 	return out
 }

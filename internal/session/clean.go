@@ -7,6 +7,7 @@ import (
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // A Parting is how a borrower ends its lease.
@@ -66,10 +67,10 @@ func (s *Session) endWork() {
 	s.closeIfTorn()
 	s.abandonRows(ErrReleased)
 	unsure := (s.staleStatus || s.conn.Proxied) && s.did.Has(sqlscan.Calls|sqlscan.Alters|sqlscan.Commits)
-	if !s.tx.owesEnd() && s.did.Has(sqlscan.NotDML) && (unsure || s.conn.InTransaction()) {
-		s.tx.state = begun
+	if !s.tx.OwesEnd() && s.did.Has(sqlscan.NotDML) && (unsure || s.conn.InTransaction()) {
+		s.tx.State = txstate.Begun
 	}
-	if s.tx.open() { // closing would roll back too, but only in the server's own time
+	if s.tx.Open() { // closing would roll back too, but only in the server's own time
 		_ = s.rollback(s.server.Plan().DialTimeout) // a failure loses the connection
 	}
 	if s.writes != nil {
@@ -81,7 +82,7 @@ func (s *Session) endWork() {
 // Park ends a call's hold on the lease, and reports whether the lease should go on. Under
 // strict_sessions: false, one that has only set up its session stays for the next call.
 func (s *Session) Park() bool {
-	beginsOrSwitches := s.did.Has(sqlscan.SwitchesSchema|sqlscan.SetsAutocommit) || s.conn.InTransaction() && !s.tx.open()
+	beginsOrSwitches := s.did.Has(sqlscan.SwitchesSchema|sqlscan.SetsAutocommit) || s.conn.InTransaction() && !s.tx.Open()
 	first := s.statements == 1 && (s.setUp != "" || s.assigned) && !beginsOrSwitches
 	if !first && !s.parked || s.server.Plan().StrictSessions || s.want != nil && s.variables.Lasting() {
 		return false

@@ -15,14 +15,13 @@ import (
 
 // The root package exports and documents these.
 var (
-	ErrClosed         = errors.New("caelus: the pool is closed")
-	ErrConnLost       = errors.New("caelus: the connection was lost")
-	ErrOutcomeUnknown = errors.New("caelus: outcome unknown")
-	ErrTxAborted      = errors.New("caelus: the transaction was aborted")
-	ErrSessionState   = errors.New("caelus: session state does not carry between calls")
-	ErrReleased       = errors.New("caelus: the connection was already released")
-	ErrRoleSwitch     = errors.New("caelus: the statement could leave its schema's role")
-	ErrBusy           = errors.New("caelus: the connection is busy")
+	ErrClosed       = errors.New("caelus: the pool is closed")
+	ErrConnLost     = errors.New("caelus: the connection was lost")
+	ErrTxAborted    = errors.New("caelus: the transaction was aborted")
+	ErrSessionState = errors.New("caelus: session state does not carry between calls")
+	ErrReleased     = errors.New("caelus: the connection was already released")
+	ErrRoleSwitch   = errors.New("caelus: the statement could leave its schema's role")
+	ErrBusy         = errors.New("caelus: the connection is busy")
 )
 
 // Why connections are lost.
@@ -90,13 +89,13 @@ func (s *Session) endWatch() interrupt.Ending {
 
 // noteDemotion reports whether err shows that a primary has become read-only, and
 // not that the caller wrote in a transaction that it had made read-only.
-func (s *Session) noteDemotion(err error, options TxOptions) bool {
+func (s *Session) noteDemotion(err error, readOnlyTx bool) bool {
 	demoted := s.conn.Means(err, dialect.ReadOnlyServer) ||
-		s.conn.Means(err, dialect.ReadOnlyTransaction) && !options.readOnly && !s.borrowerRules() && !s.variables.Lasting()
+		s.conn.Means(err, dialect.ReadOnlyTransaction) && !readOnlyTx && !s.borrowerRules() && !s.variables.Lasting()
 	if !demoted || s.server.IsReplica() {
 		return false
 	}
 	s.server.Demoted()
-	s.demoted = true
+	s.demoted = s.demoted || s.conn.Means(err, dialect.ReadOnlyTransaction)
 	return true
 }

@@ -9,9 +9,11 @@ import (
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/move"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // A debt is what a session owes, whoever borrows it. Each part is owed until the server has confirmed it.
@@ -43,7 +45,7 @@ func (s *Session) claim() {
 
 func (s *Session) oweReset() {
 	s.owes |= owesReset | owesRestore | owesUse | owesClearHistory
-	if s.ownerDid.Has(sqlscan.Calls | sqlscan.Escalates) {
+	if s.conn.Origin.HoldsRoles || s.ownerDid.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
 		s.owes |= owesLoginRole
 	}
 	s.owner, s.ownerDid = nil, 0
@@ -52,15 +54,15 @@ func (s *Session) oweReset() {
 
 // listDue works out what must precede a statement with those effects, apart from its transaction.
 // First it does whatever cannot go in a flight.
-func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) Outcome {
+func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.Outcome {
 	if o := &s.conn.Origin; s.owes&owesReset != 0 && (o.RunsHook || o.Unrestorable != nil) {
-		if out := s.reset(context.WithoutCancel(ctx)); out.Fate != Done {
+		if out := s.reset(context.WithoutCancel(ctx)); out.Failed() {
 			return out
 		}
 	}
 	schema, due := s.Schema.Load(), &s.due
 	if schema.Name == "" && s.current.Name != "" { // the pool matches by tags, which are only a guess
-		return notSent(s.markLost(pool.HasSchema, errHasSchema))
+		return outcome.Lose(s.markLost(pool.HasSchema, errHasSchema))
 	}
 	s.listReset()
 	if s.owes&(owesRollback|owesReset) == owesRollback {
@@ -72,10 +74,11 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) Outcome 
 	if s.owes&owesClearWarnings != 0 {
 		due.Last = transport.ClearWarnings
 	}
-	if s.needsFenceCheck(effects) {
+	if schema.Name != "" && move.NeedsFenceCheck(&s.conn.Facts, effects) {
 		due.Last = move.FenceCheck // it names a table, so it clears the warnings too
 	}
-	if due.Precaution = s.current == *schema; !due.Precaution || s.owes&owesUse != 0 {
+	due.Precaution = s.current == *schema
+	if !due.Precaution || s.owes&owesUse != 0 {
 		due.Schema = schema.Name
 		if plan := s.server.Plan(); schema.admin && plan.SchemaRole != "" {
 			due.Role = dialect.SetRole(plan.AdminRole)
@@ -99,44 +102,44 @@ func (s *Session) listReset() {
 }
 
 // reset does at once what oweReset has made due, or else loses the connection.
-func (s *Session) reset(ctx context.Context) Outcome {
+func (s *Session) reset(ctx context.Context) outcome.Outcome {
 	o := &s.conn.Origin
 	if o.Unrestorable != nil {
 		return s.cannotRestore(o.Unrestorable)
 	}
 	s.listReset()
 	out := s.awaitDue()
-	if out.Fate != Done {
-		return notSent(s.markLost(pool.Changed, out.Err))
+	if out.Failed() {
+		return outcome.Lose(s.markLost(pool.Changed, out.Err))
 	}
 	if !o.RunsHook {
-		return done
+		return outcome.OK
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.cleaningTime())
 	defer cancel()
 	if err := s.conn.RunHookAgain(ctx, s.server.Plan()); err != nil {
 		return s.cannotRestore(err)
 	}
-	return done
+	return outcome.OK
 }
 
-func (s *Session) cannotRestore(why error) Outcome {
+func (s *Session) cannotRestore(why error) outcome.Outcome {
 	if !s.conn.Proxied && s.shared.warned.unrestorable.CompareAndSwap(false, true) {
 		s.server.Log(slog.LevelWarn, "a session cannot be reset to what its login made it, so its connection is replaced instead",
 			slog.String("reason", why.Error()))
 	}
-	return notSent(s.markLost(pool.Changed, why))
+	return outcome.Lose(s.markLost(pool.Changed, why))
 }
 
 // awaitDue sends what is due with nothing of the caller's behind it.
-func (s *Session) awaitDue() Outcome {
+func (s *Session) awaitDue() outcome.Outcome {
 	link := s.conn.Link()
 	s.flight.Plan(&s.due, &flight.Statement{}, link)
 	return s.awaitGuard(link, false)
 }
 
 // awaitGuard sends the flight's reset and guard, and leaves it with only its statement.
-func (s *Session) awaitGuard(link flight.Link, single bool) Outcome {
+func (s *Session) awaitGuard(link flight.Link, single bool) outcome.Outcome {
 	f := &s.flight
 	s.watch.MayLinger(s.due.Schema != "")
 	err := s.conn.Await(f, link, single)
@@ -182,7 +185,10 @@ func (s *Session) recordStep(kind flight.Kind) {
 			s.recordStep(flight.Autocommit)
 		}
 	case flight.Autocommit:
-		s.autocommit = modeSetBy(due.Autocommit)
+		s.autocommit = Autocommit
+		if due.Autocommit == autocommitOff {
+			s.autocommit = Transactional
+		}
 		s.counts.ModeChanges.Add(1)
 	case flight.ClearHistory:
 		s.owes &^= owesClearHistory
@@ -193,8 +199,15 @@ func (s *Session) recordStep(kind flight.Kind) {
 			s.counts.SchemaSwitches.Add(1)
 		}
 		s.owes, s.current = s.owes&^owesUse, *s.Schema.Load()
-	case flight.Isolation, flight.Begin:
-		s.recordBeginning(kind)
+	case flight.Isolation:
+		if s.conn.KeepsIsolation {
+			s.did |= sqlscan.Alters | sqlscan.Changes
+		}
+		if due.Begin == "" { // the level now waits for the next transaction, whoever begins it
+			s.tx.State = txstate.Begun
+		}
+	case flight.Begin:
+		s.tx.State = txstate.Begun
 	default:
 		s.owes &^= owesClearWarnings
 	}
@@ -202,23 +215,27 @@ func (s *Session) recordStep(kind flight.Kind) {
 
 // guardFailed gives the outcome of a call whose statement a step has kept from running.
 // What that step and the later ones were for is still due.
-func (s *Session) guardFailed(step *flight.Step) Outcome {
+func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	f, err := &s.flight, step.Err
 	s.conn.IDs.Lose()
 	if step == &f.Reset {
 		return s.cannotRestore(err)
 	}
 	if step.Text == move.FenceCheck {
-		return s.fenceCheckFailed(err)
+		return s.commandFailed(move.ExplainFenceCheck(err, s.Schema.Load().Name))
 	}
 	out := s.commandFailed(err)
-	if out.Fate != Refused || step == &f.Prepare || step.Kind == flight.Name {
+	if step == &f.Prepare || step.Kind == flight.Name {
+		s.unprepared = true
+		return out
+	}
+	if out.Fate != outcome.Refused {
 		return out
 	}
 	killed := s.conn.Means(err, dialect.Interrupted)
 	switch {
 	case s.conn.Means(err, dialect.Syntax) && !f.Apart:
-		return retry(Unguardable, err)
+		return outcome.Retry(outcome.Unguardable, err)
 	case step.Kind == flight.Role, step.Kind == flight.Use:
 		s.owes |= owesUse
 		if killed {
@@ -226,7 +243,7 @@ func (s *Session) guardFailed(step *flight.Step) Outcome {
 		}
 		// An account that has rights only through roles is not told which schemas exist.
 		if s.conn.Means(err, dialect.Absent) || s.due.Role != "" && dialect.Number(err) == 1044 {
-			out.Obstacle = NoSchema
+			out.Obstacle = outcome.NoSchema
 		}
 	case step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == "" && !killed:
 		return s.cannotRestore(err)
@@ -249,19 +266,19 @@ func (s *Session) autocommitUnless(doubted bool) pool.CommitMode {
 
 // commandFailed gives the outcome of a call whose statement has not been sent, after
 // one of the pool's own commands. Another connection would repeat a refusal.
-func (s *Session) commandFailed(err error) Outcome {
+func (s *Session) commandFailed(err error) outcome.Outcome {
 	if err == nil {
-		return done
+		return outcome.OK
 	}
 	if s.conn.Lost(err) || s.retireIfSick(err) {
-		return notSent(s.markLostAfter(err))
+		return outcome.Lose(s.markLostAfter(err))
 	}
 	s.staleStatus = true
 	s.noteFailureInTx(0, err) // a prepare waits for locks, and so can lose a deadlock
 	if s.conn.Means(err, dialect.TooManyStatements) {
 		return s.makeRoom(err)
 	}
-	return refused(err)
+	return outcome.Refuse(err)
 }
 
 // retireIfSick replaces the server's connections if err shows that it runs no

@@ -4,9 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
+	"github.com/caelus/caelus/internal/txstate"
 	"github.com/caelus/caelus/internal/vars"
 	"github.com/caelus/caelus/internal/writes"
 )
@@ -46,7 +48,8 @@ type lease struct {
 	demoted     bool            // a write was refused, and the session may stay read-only when its server does not
 	staleStatus bool            // the last reply was an error, which has no status
 	switches    int             // how many may have changed the current schema
-	tx          transaction
+	tx          txstate.Tx
+	txContext   context.Context // Begin's
 }
 
 type phase uint8
@@ -64,7 +67,7 @@ func (s *Session) Unused() bool { return s.phase == unused }
 
 // Untouched reports whether the lease has neither sent a statement nor begun a
 // transaction, so that ending it loses nothing.
-func (s *Session) Untouched() bool { return s.statements == 0 && !s.tx.open() }
+func (s *Session) Untouched() bool { return s.statements == 0 && !s.tx.Open() }
 
 // Torn reports whether a panic has left the connection in the middle of a command.
 func (s *Session) Torn() bool { return s.phase == sending }
@@ -82,26 +85,26 @@ func (s *Session) Replaceable() bool {
 func (s *Session) borrowerRules() bool { return s.did.Has(sqlscan.Alters | sqlscan.Calls) }
 
 // enter comes first in each call that the retry loop makes.
-func (s *Session) enter(ctx context.Context) Outcome {
+func (s *Session) enter(ctx context.Context) outcome.Outcome {
 	if err := s.usable(ctx); err != nil {
-		return refused(err)
+		return outcome.Refuse(err)
 	}
 	if err := s.followVariables(ctx); err != nil {
-		return refused(err)
+		return outcome.Refuse(err)
 	}
 	s.followWrites(ctx)
 	if s.phase == ready && s.statements == 0 && !s.conn.Alive() {
 		_ = s.markLost(pool.Dead, errClosedWhileIdle)
 	}
 	if s.phase == lost {
-		return notSent(s.loss)
+		return outcome.Lose(s.loss)
 	}
-	return done
+	return outcome.OK
 }
 
 // enterToWork is enter for a statement or a transaction, which must see its caller's earlier writes.
-func (s *Session) enterToWork(ctx context.Context) Outcome {
-	if out := s.enter(ctx); out.Fate != Done {
+func (s *Session) enterToWork(ctx context.Context) outcome.Outcome {
+	if out := s.enter(ctx); out.Failed() {
 		return out
 	}
 	return s.checkWrites(ctx)
@@ -122,8 +125,8 @@ func (s *Session) usable(ctx context.Context) error {
 		return s.watch.Halted()
 	case s.rows != nil:
 		return s.Explain(ErrBusy, "close the rows of its last query first")
-	case s.tx.state == aborted:
-		return s.tx.cause
+	case s.tx.State == txstate.Aborted:
+		return s.abortion()
 	}
 	return ctx.Err()
 }
@@ -164,8 +167,8 @@ func (s *Session) queryTimeout(ctx context.Context) time.Duration {
 }
 
 // Ping checks that the server answers, and that the lease's schema exists.
-func (s *Session) Ping(ctx context.Context) Outcome {
-	if out := s.enter(ctx); out.Fate != Done {
+func (s *Session) Ping(ctx context.Context) outcome.Outcome {
+	if out := s.enter(ctx); out.Failed() {
 		return out
 	}
 	s.caughtUp = false
@@ -173,7 +176,7 @@ func (s *Session) Ping(ctx context.Context) Outcome {
 	if schema := s.Schema.Load(); schema.Name != "" && (s.current != *schema || s.owes&owesUse != 0) {
 		s.claim()
 		out := s.listDue(ctx, 0)
-		if out.Fate == Done {
+		if !out.Failed() {
 			out = s.awaitDue()
 		}
 		return s.endUnsent(out)
@@ -186,7 +189,7 @@ func (s *Session) Ping(ctx context.Context) Outcome {
 }
 
 // CheckSchema selects the lease's schema again, which shows whether it still exists.
-func (s *Session) CheckSchema(ctx context.Context) Outcome {
+func (s *Session) CheckSchema(ctx context.Context) outcome.Outcome {
 	s.owes |= owesUse
 	return s.Ping(ctx)
 }
@@ -196,17 +199,18 @@ func (s *Session) Leave(why pool.Reason, cause error) { _ = s.markLost(why, caus
 
 // A Handover is what a lease that has sent nothing takes along to another connection.
 type Handover struct {
-	tx     transaction
-	want   *vars.Set
-	writes *writes.Log
+	tx        txstate.Tx
+	txContext context.Context
+	want      *vars.Set
+	writes    *writes.Log
 }
 
 // Handover must be called before End. It also mends the intent to fit.
 func (s *Session) Handover(intent *Intent) Handover {
 	h := Handover{want: s.want, writes: s.writes}
 	*intent = intent.With(s.want)
-	if s.tx.open() {
-		h.tx = transaction{state: pending, ctx: s.tx.ctx, options: s.tx.options}
+	if s.tx.Open() {
+		h.tx, h.txContext = txstate.Tx{State: txstate.Pending, Options: s.tx.Options}, s.txContext
 		intent.mode = Transactional
 	}
 	return h
@@ -215,8 +219,8 @@ func (s *Session) Handover(intent *Intent) Handover {
 // Context returns the one with which to borrow the next connection. A transaction's
 // replica must have the writes with which it began.
 func (h Handover) Context(call context.Context) context.Context {
-	if h.tx.open() && writes.From(h.tx.ctx) != nil {
-		return writes.With(call, writes.From(h.tx.ctx))
+	if h.tx.Open() && writes.From(h.txContext) != nil {
+		return writes.With(call, writes.From(h.txContext))
 	}
 	return call
 }
@@ -224,6 +228,6 @@ func (h Handover) Context(call context.Context) context.Context {
 // Adopt continues a lease that began on another connection.
 func (s *Session) Adopt(h Handover) {
 	s.Want(h.want)
-	s.tx, s.writes = h.tx, h.writes
+	s.tx, s.txContext, s.writes = h.tx, h.txContext, h.writes
 	s.showTx()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/caelus/caelus/internal/flight"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/stmtcache"
 	"github.com/caelus/caelus/internal/transport"
@@ -11,8 +12,8 @@ import (
 
 // Prepare makes one attempt to have the server check a statement, unless it is
 // cached, and to count its placeholders.
-func (s *Session) Prepare(ctx context.Context, c *Call) Outcome {
-	if out := s.enter(ctx); out.Fate != Done {
+func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
+	if out := s.enter(ctx); out.Failed() {
 		return out
 	}
 	a := &c.sending
@@ -21,20 +22,20 @@ func (s *Session) Prepare(ctx context.Context, c *Call) Outcome {
 	s.claim()
 	s.cache.Trim()
 	s.lookUp(c, true)
-	out := done
+	out := outcome.OK
 	if a.prepared == nil {
 		out = s.listDue(ctx, a.effects)
-		if s.tx.options.readOnly { // MariaDB refuses DDL in such a transaction only when it is prepared
+		if s.tx.Options.ReadOnly { // MariaDB refuses DDL in such a transaction only when it is prepared
 			s.listTx()
 		}
-		if out.Fate == Done {
+		if !out.Failed() {
 			out = s.plan(c, &flight.Statement{Binary: true})
 		}
-		if out.Fate == Done {
+		if !out.Failed() {
 			out = s.prepare(c, sqlscan.FindPlaceholders(c.SQL, s.scanMode()).Bare)
 		}
 	}
-	if out.Fate == Done {
+	if !out.Failed() {
 		c.Placeholders = a.prepared.NumInput()
 	}
 	return s.endUnsent(out)
@@ -90,16 +91,16 @@ func (s *Session) countKey(c *Call, placeholders int) flight.Shape {
 
 // prepare gives the call the statement that its flight will run. In the Awaited form it sends
 // that flight, and leaves one that only runs the statement.
-func (s *Session) prepare(c *Call, bare bool) Outcome {
+func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 	a, f := &c.sending, &s.flight
 	var stmt *transport.Stmt
 	var err error
 	if f.Form != flight.Awaited {
 		if stmt, err = s.conn.Expect(f.ID, len(c.args)); err != nil {
-			return notSent(s.markLostAfter(err))
+			return outcome.Lose(s.markLostAfter(err))
 		}
 		s.describe(c, stmt, bare)
-		return done
+		return outcome.OK
 	}
 	if !s.conn.KeepsStatements() {
 		s.cache.DropSpare() // its id could be the new one's too
@@ -129,7 +130,7 @@ func (s *Session) prepare(c *Call, bare bool) Outcome {
 	s.describe(c, stmt, bare)
 	s.keep(c)
 	*f = flight.Flight{Form: flight.Cached, ID: a.prepared.Stmt.ID, Guard: f.Guard[:0]}
-	return done
+	return outcome.OK
 }
 
 func (s *Session) describe(c *Call, stmt *transport.Stmt, bare bool) {
@@ -198,7 +199,7 @@ func (s *Session) recordRun(c *Call, err error) {
 func shapeOf(text, types uint64) flight.Shape { return flight.Shape(text*31+types<<1) | 1 }
 
 // missedID follows a flight whose statement the server did not have.
-func (s *Session) missedID(err error) Outcome {
+func (s *Session) missedID(err error) outcome.Outcome {
 	if s.flight.Form == flight.Cached { // the server has restarted behind the open socket
 		s.cache.Forget()
 		s.conn.ForgetCloses()
@@ -207,17 +208,17 @@ func (s *Session) missedID(err error) Outcome {
 	if !s.conn.KeepsTypes { // MySQL clears them with each statement
 		s.owes |= owesClearWarnings
 	}
-	return retry(WrongID, err)
+	return outcome.Retry(outcome.WrongID, err)
 }
 
 // makeRoom follows a refusal by a server that is at its limit of statements.
-func (s *Session) makeRoom(refusal error) Outcome {
-	obstacle := NoRoom
+func (s *Session) makeRoom(refusal error) outcome.Outcome {
+	obstacle := outcome.NoRoom
 	if s.shared.Budget.Open() == 0 {
-		obstacle = NoRoomOfOurs
+		obstacle = outcome.NoRoomOfOurs
 	}
 	s.shared.Budget.Refused()
 	s.shed()
 	s.server.ShedIdle()
-	return retry(obstacle, refusal)
+	return outcome.Retry(obstacle, refusal)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/interrupt"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
@@ -23,19 +24,19 @@ type Rows struct {
 	err     error // how it ended; io.EOF if well
 }
 
-func (s *Session) openRows(ctx context.Context, raw transport.Rows, c *Call) Outcome {
+func (s *Session) openRows(ctx context.Context, raw transport.Rows, c *Call) outcome.Outcome {
 	r := &Rows{Rows: raw, session: s, ctx: ctx, attempt: c.sending}
 	s.rows = r
 	s.moveTo(reading)
 	// A statement with no result has ended, and its rows may never be closed.
 	if s.watch.Interrupted() != nil || len(raw.Columns()) == 0 {
-		if out := r.end(nil); out.Fate != Done {
+		if out := r.end(nil); out.Failed() {
 			c.sending = attempt{} // it is finished
 			return out
 		}
 	}
 	c.Rows = r
-	return done
+	return outcome.OK
 }
 
 // Next reads a row into dest.
@@ -99,7 +100,7 @@ func (r *Rows) Close() error {
 func (r *Rows) stoppable() bool {
 	const more = sqlscan.Writes | sqlscan.Several | sqlscan.LocksRows | sqlscan.CallsFunction | sqlscan.HidesKill
 	s := r.session
-	return s.conn.Origin.ReadOnly && !r.effects.Has(more) && !s.tx.open() && !s.borrowerRules() && !s.variables.Lasting() && !s.conn.Proxied
+	return s.conn.Origin.ReadOnly && !r.effects.Has(more) && !s.tx.Open() && !s.borrowerRules() && !s.variables.Lasting() && !s.conn.Proxied
 }
 
 // drain reads on for a megabyte, and then kills the statement. If no kill can be sent, Close reads the rest.
@@ -154,7 +155,7 @@ func (s *Session) abandonRows(why error) {
 	}
 }
 
-func (r *Rows) end(err error) Outcome {
+func (r *Rows) end(err error) outcome.Outcome {
 	s := r.session
 	s.moveTo(sending)
 	closeErr := r.Rows.Close()

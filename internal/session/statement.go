@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/flight"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/repeat"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -71,24 +72,24 @@ type attempt struct {
 
 // Run makes one attempt to run a statement. After a query, the connection is busy
 // until the rows are closed.
-func (s *Session) Run(ctx context.Context, c *Call) Outcome {
-	if out := s.enterToWork(ctx); out.Fate != Done {
+func (s *Session) Run(ctx context.Context, c *Call) outcome.Outcome {
+	if out := s.enterToWork(ctx); out.Failed() {
 		return out
 	}
 	if !c.converted {
 		var err error
 		if c.args, err = s.conn.Convert(s.args[:0], c.Named, c.Args); err != nil {
-			return refused(err)
+			return outcome.Refuse(err)
 		}
 		s.args, c.converted, c.sending.began = nil, true, s.server.TraceStart()
 	}
 	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, c.SQL)
-	if out := s.makeReady(ctx, c); out.Fate != Done {
+	if out := s.makeReady(ctx, c); out.Failed() {
 		return s.endUnsent(out)
 	}
 	a := &c.sending
 	if !s.board(a) {
-		return s.endUnsent(refused(s.watch.Interrupted()))
+		return s.endUnsent(outcome.Refuse(s.watch.Interrupted()))
 	}
 	var stmt *transport.Stmt
 	if a.prepared != nil {
@@ -105,7 +106,7 @@ func (s *Session) Run(ctx context.Context, c *Call) Outcome {
 	if a.prepared != nil {
 		s.recordRun(c, err)
 	}
-	if out := s.judge(a, err); out.Fate != Done {
+	if out := s.judge(a, err); out.Failed() {
 		return out
 	}
 	if rows != nil {
@@ -140,7 +141,7 @@ func (s *Session) finish(ctx context.Context, a *attempt, err error) error {
 }
 
 // makeReady plans the statement's flight, and does all that cannot go in it.
-func (s *Session) makeReady(ctx context.Context, c *Call) Outcome {
+func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	a := &c.sending
 	s.claim()
 	s.cache.Trim() // a long lease must give way too when the server runs out of statements
@@ -150,9 +151,9 @@ func (s *Session) makeReady(ctx context.Context, c *Call) Outcome {
 	binary = binary || a.effects.Has(sqlscan.ReadsDiagnostics) && s.statements > 0 && s.conn.NeedsSingle(c.SQL, c.args) &&
 		strings.Contains(strings.ToUpper(c.SQL), "ROW_COUNT")
 	if err := s.admit(&c.Statement, a.effects); err != nil {
-		return refused(err)
+		return outcome.Refuse(err)
 	}
-	if out := s.listAllDue(ctx, a); out.Fate != Done {
+	if out := s.listAllDue(ctx, a); out.Failed() {
 		return out
 	}
 	if !s.due.AllowsCached() {
@@ -171,30 +172,30 @@ func (s *Session) makeReady(ctx context.Context, c *Call) Outcome {
 		st.ID = s.predictID(c, holes)
 		s.cache.DropSpare()
 	}
-	if out := s.plan(c, &st); out.Fate != Done || !binary {
+	if out := s.plan(c, &st); out.Failed() || !binary {
 		return out
 	}
 	if a.prepared == nil {
-		if out := s.prepare(c, holes.Bare); out.Fate != Done {
+		if out := s.prepare(c, holes.Bare); out.Failed() {
 			return out
 		}
 	}
-	return refused(transport.CheckCount(a.prepared.NumInput(), len(c.args)))
+	return outcome.Refuse(transport.CheckCount(a.prepared.NumInput(), len(c.args)))
 }
 
 // listAllDue is listDue for a statement that is about to run, in its transaction.
-func (s *Session) listAllDue(ctx context.Context, a *attempt) Outcome {
-	if out := s.confirmTx(a.effects); out.Fate != Done {
+func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
+	if out := s.confirmTx(a.effects); out.Failed() {
 		return out
 	}
 	// Only before the first statement can a reading disturb nothing of the caller's.
-	if s.statements == 0 && !s.tx.owesEnd() && s.shared.Budget.ClaimReading() {
+	if s.statements == 0 && !s.tx.OwesEnd() && s.shared.Budget.ClaimReading() {
 		if err := s.readRoom(); err != nil {
-			return notSent(s.markLostAfter(err))
+			return outcome.Lose(s.markLostAfter(err))
 		}
 	}
 	out := s.listDue(ctx, a.effects)
-	if out.Fate == Done {
+	if !out.Failed() {
 		out = s.noteAssignments(a)
 	}
 	s.listTx()
@@ -202,13 +203,13 @@ func (s *Session) listAllDue(ctx context.Context, a *attempt) Outcome {
 }
 
 // plan makes the flight for what is due, and sends the part that the statement must wait for.
-func (s *Session) plan(c *Call, st *flight.Statement) Outcome {
+func (s *Session) plan(c *Call, st *flight.Statement) outcome.Outcome {
 	link := s.conn.Link()
 	link.Flies = link.Flies && !c.Apart
 	f := &s.flight
 	f.Plan(&s.due, st, link)
 	if !f.Apart || len(f.Guard) == 0 { // the transport turns multi-statements off for a text that needs it
-		return done
+		return outcome.OK
 	}
 	return s.awaitGuard(link, !st.Binary && !st.Joinable)
 }
@@ -220,35 +221,35 @@ func (s *Session) board(a *attempt) bool {
 		s.conn.Unboard()
 		return false
 	}
-	s.conn.CountWarnings(s.tx.open())
+	s.conn.CountWarnings(s.tx.Open())
 	s.moveTo(sending)
 	return true
 }
 
 // judge comes after recordGuard, and takes the driver's error for the flight's statement. If that has
 // reached the server, the outcome is Done and the watch goes on. Any other ends the call.
-func (s *Session) judge(a *attempt, err error) Outcome {
+func (s *Session) judge(a *attempt, err error) outcome.Outcome {
 	s.moveTo(ready)
 	verdict, failed := s.flight.Judge(err)
 	switch {
 	case errors.Is(err, driver.ErrSkip):
-		return s.endUnsent(retry(Unescapable, err))
+		return s.endUnsent(outcome.Retry(outcome.Unescapable, err))
 	case errors.Is(err, driver.ErrBadConn) && !a.effects.Has(sqlscan.Streams): // the driver wrote nothing
-		return s.endUnsent(notSent(s.markLost(pool.Dead, err)))
+		return s.endUnsent(outcome.Lose(s.markLost(pool.Dead, err)))
 	case verdict == flight.Unsent:
-		return s.endUnsent(refused(s.lossOr(err)))
+		return s.endUnsent(outcome.Refuse(s.lossOr(err)))
 	case verdict == flight.Blocked, verdict == flight.NoSuchID && failed != nil:
 		return s.endUnsent(s.guardFailed(failed))
 	case verdict == flight.NoSuchID:
 		return s.endUnsent(s.missedID(err))
-	case !a.effects.Has(mayRunInParts) && s.retireIfSick(err):
-		return s.endUnsent(notSent(s.loss))
+	case !a.effects.Has(outcome.InParts) && s.retireIfSick(err):
+		return s.endUnsent(outcome.Lose(s.loss))
 	}
 	s.sent(a)
 	if verdict == flight.Misplaced {
 		return s.settleMisplaced(a, failed.Err)
 	}
-	return done
+	return outcome.OK
 }
 
 // sent records what a statement may have done, whether or not it succeeded.
@@ -256,7 +257,11 @@ func (s *Session) sent(a *attempt) {
 	s.statements++
 	s.counts.Statements.Add(1)
 	s.did |= a.effects
-	s.noteStatementInTx(a)
+	a.inTx, a.commits = s.tx.Sent(a.effects)
+	a.partial = s.tx.Partial || a.effects.Has(outcome.InParts) && !a.inTx
+	if s.tx.Partial {
+		repeat.ReportIn(s.txContext).NotePartial()
+	}
 	if a.effects.Has(sqlscan.SwitchesSchema) {
 		s.switches++
 	}

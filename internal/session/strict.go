@@ -70,7 +70,7 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 
 // noteSetUp takes a statement that has succeeded.
 func (s *Session) noteSetUp(a *attempt) {
-	if a.effects.Has(sqlscan.SetsUp) && !s.tx.open() {
+	if a.effects.Has(sqlscan.SetsUp) && !s.tx.Open() {
 		s.setUp = a.sql
 	}
 	s.assigned = s.assigned || a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp)

@@ -12,71 +12,113 @@ import (
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/interrupt"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/repeat"
+	"github.com/caelus/caelus/internal/sqlscan"
+	"github.com/caelus/caelus/internal/transport"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
-// TxOptions are a transaction's isolation level and access mode.
-type TxOptions struct {
-	isolation string // the statement that sets it
-	readOnly  bool
-}
+// The commit modes. A session whose mode is unknown is in neither.
+const (
+	Autocommit pool.CommitMode = iota + 1
+	Transactional
+)
 
-var isolationLevels = map[sql.IsolationLevel]string{
-	sql.LevelDefault:         "",
-	sql.LevelReadUncommitted: "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED",
-	sql.LevelReadCommitted:   "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
-	sql.LevelRepeatableRead:  "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-	sql.LevelSerializable:    "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE",
-}
-
-// NewTxOptions refuses the levels that the driver refuses.
-func NewTxOptions(level sql.IsolationLevel, readOnly bool) (TxOptions, error) {
-	isolation, ok := isolationLevels[level]
-	if !ok {
-		return TxOptions{}, fmt.Errorf("mysql: unsupported isolation level: %d", level)
-	}
-	return TxOptions{isolation, readOnly}, nil
-}
+const autocommitOn, autocommitOff = "autocommit=1", "autocommit=0"
 
 var background = context.Background()
 
 // Begin makes one attempt to open a transaction. The server hears of it with its first statement.
-func (s *Session) Begin(ctx context.Context, options TxOptions) Outcome {
-	if out := s.enterToWork(ctx); out.Fate != Done {
+func (s *Session) Begin(ctx context.Context, options txstate.Options) outcome.Outcome {
+	if out := s.enterToWork(ctx); out.Failed() {
 		return out
 	}
-	if s.tx.open() {
-		return refused(s.Explain(ErrBusy, "it is already in a transaction"))
+	if s.tx.Open() {
+		return outcome.Refuse(s.Explain(ErrBusy, "it is already in a transaction"))
 	}
-	s.tx = transaction{state: pending, options: options, ctx: ctx}
+	s.tx, s.txContext = txstate.Tx{State: txstate.Pending, Options: options}, ctx
 	defer s.showTx()
 	repeat.ReportIn(ctx).NoteBegun()
 	if !s.borrowerRules() {
-		return done
+		return outcome.OK
 	}
 	// Beginning may commit what the borrower began by hand, or unlock its tables, so it cannot wait.
 	s.watch.Start(ctx, s.queryTimeout(ctx), 0, "")
 	out := s.listDue(ctx, 0)
-	if out.Fate == Done {
+	if !out.Failed() {
 		s.listTx()
 		out = s.awaitDue()
 	}
-	if out.Fate != Done {
-		s.tx = transaction{}
+	if out.Failed() {
+		s.tx = txstate.Tx{}
 	}
 	return s.endUnsent(out)
 }
 
+// listTx adds to what is due the beginning of a transaction, or the mode for a statement outside one.
+func (s *Session) listTx() {
+	if s.tx.OwesEnd() {
+		return
+	}
+	options, due := s.tx.Options, &s.due
+	// A proxy may route by the START, and a borrower who changes the session counts on it.
+	grouped := s.tx.Open() && s.server.Plan().AutocommitGroups && !options.ReadOnly && !s.conn.Proxied && !s.borrowerRules()
+	due.Isolation = options.Isolation
+	if s.tx.Open() && !grouped {
+		due.Begin = options.Start()
+	}
+	if grouped && (s.autocommit != Transactional || due.Restore != "") {
+		due.Autocommit = autocommitOff
+	} else if !grouped && s.autocommit != Autocommit && due.Restore == "" {
+		due.Autocommit = autocommitOn
+	}
+}
+
+func (s *Session) noteFailureInTx(effects sqlscan.Effects, err error) {
+	s.tx.Failed(effects, err, s.conn.InTransaction(), s.conn.Means(err, dialect.RollsBack))
+}
+
+// confirmTx asks the server whether the transaction is still open, if the next statement must know.
+func (s *Session) confirmTx(next sqlscan.Effects) outcome.Outcome {
+	if !s.tx.MustAsk(next) {
+		return outcome.OK
+	}
+	var err error
+	if s.conn.Proxied { // which may answer a ping itself
+		err = s.conn.Command(transport.Noop)
+	} else {
+		err = s.conn.Ping()
+	}
+	if err != nil {
+		return outcome.Refuse(s.markLostAfter(err))
+	}
+	s.tx.Resolve(s.conn.InTransaction())
+	return outcome.Refuse(s.abortion())
+}
+
+// abortion returns the error for the calls in an aborted transaction, or nil.
+func (s *Session) abortion() error {
+	if s.tx.State != txstate.Aborted {
+		return nil
+	}
+	err := fmt.Errorf("%w (%s): %w", ErrTxAborted, s.where(), s.tx.Cause)
+	if s.tx.Partial {
+		return repeat.MarkPartial(err)
+	}
+	return err
+}
+
 // Commit ends the transaction.
-func (s *Session) Commit(ctx context.Context) Outcome {
-	a := attempt{sql: "COMMIT", partial: s.tx.partial}
+func (s *Session) Commit(ctx context.Context) outcome.Outcome {
+	a := attempt{sql: "COMMIT", partial: s.tx.Partial}
 	out := s.commit(ctx, &a)
 	out.Err = s.finish(ctx, &a, out.Err)
 	return out
 }
 
-func (s *Session) commit(ctx context.Context, a *attempt) Outcome {
+func (s *Session) commit(ctx context.Context, a *attempt) outcome.Outcome {
 	var err error
 	s.closeIfTorn()
 	if s.rows != nil {
@@ -87,49 +129,50 @@ func (s *Session) commit(ctx context.Context, a *attempt) Outcome {
 	}
 	if err != nil {
 		_ = s.rollback(interrupt.KillWithin) // the caller may be out of time, and the first error is the one that matters
-		return refused(err)
+		return outcome.Refuse(err)
 	}
 	defer s.leaveTx()
 	if tell, err := s.mustTellServer(); !tell {
-		return refused(err)
+		return outcome.Refuse(err)
 	}
 	a.began = s.server.TraceStart()
 	s.watch.Start(ctx, s.queryTimeout(ctx), 0, a.sql)
 	if s.Halted() { // since it was last asked, when there was no call to wait for
 		s.endWatch()
-		return refused(s.markLost(pool.Closed, errAborted))
+		return outcome.Refuse(s.markLost(pool.Closed, errAborted))
 	}
 	// If the transaction is gone, the COMMIT finds nothing to commit, so it need not wait to know.
 	var ping flight.Step
-	if s.tx.state == doubted && s.conn.Link().Flies {
+	if s.tx.State == txstate.Doubted && s.conn.Link().Flies {
 		s.conn.Ahead(&ping)
-	} else if out := s.confirmTx(0); out.Fate != Done {
-		return refused(s.endUnsent(out).Err)
+	} else if out := s.confirmTx(0); out.Failed() {
+		return outcome.Refuse(s.endUnsent(out).Err)
 	}
 	s.followWrites(ctx)
 	out := s.committed(s.sendCommit())
-	if ping.Sent && out.Fate == Done {
-		s.resolveDoubt(ping.InTransaction)
-		return refused(s.tx.abortion())
+	if ping.Sent && !out.Failed() {
+		s.tx.Resolve(ping.InTransaction)
+		return outcome.Refuse(s.abortion())
 	}
 	return out
 }
 
 // committed ends the watch over a command that commits.
-func (s *Session) committed(err error) Outcome {
+func (s *Session) committed(err error) outcome.Outcome {
 	if err != nil && s.conn.Lost(err) {
 		s.watch.Orphan()
 	}
 	end := s.endWatch()
-	if s.staleStatus = false; err == nil {
-		return done
+	s.staleStatus = false
+	if err == nil {
+		return outcome.OK
 	}
-	s.noteDemotion(err, TxOptions{})
+	s.noteDemotion(err, false)
 	report := s.markLostAfter(err)
 	if errors.Is(err, driver.ErrBadConn) || s.conn.Means(err, dialect.Uncommitted) {
-		return refused(report)
+		return outcome.Refuse(report)
 	}
-	return unknown(cmp.Or(end.Cause, report))
+	return outcome.Doubt(cmp.Or(end.Cause, report))
 }
 
 // mustTellServer reports whether a transaction that is ending needs a command, and otherwise how it ends.
@@ -137,17 +180,17 @@ func (s *Session) mustTellServer() (bool, error) {
 	if s.phase == lost && s.statements > 0 {
 		return false, s.loss
 	}
-	return s.tx.owesEnd() && s.phase != lost, nil
+	return s.tx.OwesEnd() && s.phase != lost, nil
 }
 
 func (s *Session) leaveTx() {
-	s.tx = transaction{}
+	s.tx, s.txContext = txstate.Tx{}, nil
 	s.showTx()
 	s.cache.TablesMayChange()
 }
 
 func (s *Session) showTx() {
-	if open := s.tx.open(); open != s.showsTx.Load() {
+	if open := s.tx.Open(); open != s.showsTx.Load() {
 		s.showsTx.Store(open)
 	}
 }
@@ -169,8 +212,9 @@ func (s *Session) rollback(timeout time.Duration) error {
 	s.watch.Start(background, timeout, 0, a.sql)
 	err := s.conn.Command(s.conn.Rollback)
 	s.endWatch()
-	if s.staleStatus = false; err != nil { // what is open could be committed by the next borrower
+	s.staleStatus = false
+	if err != nil { // what is open could be committed by the next borrower
 		err = s.markLostAfter(err)
 	}
-	return s.finish(cmp.Or(s.tx.ctx, background), &a, err)
+	return s.finish(cmp.Or(s.txContext, background), &a, err)
 }

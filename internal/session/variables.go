@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/vars"
 )
@@ -27,7 +28,7 @@ func (s *Session) followVariables(ctx context.Context) error {
 	if err := set.Err(); err != nil {
 		return err
 	}
-	if set == nil || set == s.want || s.tx.open() {
+	if set == nil || set == s.want || s.tx.Open() {
 		return nil
 	}
 	if name, stuck := s.variables.Stuck(set); stuck {
@@ -50,11 +51,11 @@ func (s *Session) forgetVariables() {
 }
 
 // listVariables adds the assignments that take back earlier leases' variables, and give this one's.
-func (s *Session) listVariables() Outcome {
+func (s *Session) listVariables() outcome.Outcome {
 	if !s.variables.Differs(s.want) {
-		return done
+		return outcome.OK
 	}
-	if out := s.askDefaults(s.variables.Unknown(s.want)); out.Fate != Done {
+	if out := s.askDefaults(s.variables.Unknown(s.want)); out.Failed() {
 		return out
 	}
 	if s.borrowerRules() {
@@ -65,13 +66,13 @@ func (s *Session) listVariables() Outcome {
 	if assignments == "" {
 		s.variables.Changed(s.want)
 	}
-	return done
+	return outcome.OK
 }
 
 // askDefaults reads variables before their first change, so that it can be undone, where the login does not tell.
-func (s *Session) askDefaults(names []string) Outcome {
+func (s *Session) askDefaults(names []string) outcome.Outcome {
 	if len(names) == 0 {
-		return done
+		return outcome.OK
 	}
 	columns := make([]string, len(names))
 	for i, name := range names {
@@ -81,31 +82,31 @@ func (s *Session) askDefaults(names []string) Outcome {
 	if err != nil && s.conn.Unanswered(err) {
 		return s.commandFailed(err)
 	} else if err != nil { // what is not known is not undone, but reset
-		return done
+		return outcome.OK
 	}
 	for i, name := range names {
 		s.variables.Answer(name, row["v"+strconv.Itoa(i)])
 	}
-	return done
+	return outcome.OK
 }
 
 // noteAssignments records the user variables that a statement is about to set.
-func (s *Session) noteAssignments(a *attempt) Outcome {
+func (s *Session) noteAssignments(a *attempt) outcome.Outcome {
 	if !a.effects.Has(sqlscan.Assigns) || (a.effects | s.did).Has(sqlscan.Alters) {
-		return done
+		return outcome.OK
 	}
 	names, ok := sqlscan.Variables(a.sql, s.scanMode())
 	if !ok {
 		s.did |= sqlscan.Alters | sqlscan.Changes
-		return done
+		return outcome.OK
 	}
 	if s.statements == 0 && len(names) <= maxAsked { // later, the question would change FOUND_ROWS()
-		if out := s.askDefaults(s.variables.UnknownOf(names)); out.Fate != Done {
+		if out := s.askDefaults(s.variables.UnknownOf(names)); out.Failed() {
 			return out
 		}
 	}
 	s.variables.Assigned(names)
-	return done
+	return outcome.OK
 }
 
 const maxAsked = 64

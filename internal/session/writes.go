@@ -9,8 +9,8 @@ import (
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/gtid"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/writes"
 )
 
@@ -21,8 +21,6 @@ const (
 	leastHold, holdPastLag = 5 * time.Second, 2 * time.Second
 	// maxApplied bounds what a session remembers of its replica's position.
 	maxApplied = 64
-
-	mayWrite = sqlscan.Writes | sqlscan.CallsFunction
 )
 
 var errBehind = errors.New("this connection is held on a replica that may lack the context's writes")
@@ -80,7 +78,7 @@ func (s *Session) positionIn(answer dialect.Row, err error) (position gtid.Posit
 
 // sendCommit has the COMMIT carry the question of its position, where a flight can.
 func (s *Session) sendCommit() error {
-	if s.writes == nil || !s.did.Has(mayWrite) {
+	if s.writes == nil || !s.did.Has(outcome.MayWrite) {
 		return s.conn.Command(s.conn.Commit)
 	}
 	if !s.conn.Link().Flies || !s.conn.HasPositions() {
@@ -132,19 +130,19 @@ func (s *Session) CatchUp(ctx context.Context, mark writes.Mark, within time.Dur
 
 // checkWrites keeps a held connection to a replica from missing what its caller has
 // committed since it was borrowed. A transaction is checked when it begins.
-func (s *Session) checkWrites(ctx context.Context) Outcome {
+func (s *Session) checkWrites(ctx context.Context) outcome.Outcome {
 	log := writes.From(ctx)
-	if s.caughtUp || log == nil || !s.server.IsReplica() || s.tx.open() {
+	if s.caughtUp || log == nil || !s.server.IsReplica() || s.tx.Open() {
 		s.caughtUp = false
-		return done
+		return outcome.OK
 	}
 	switch {
 	case s.CatchUp(ctx, log.Mark(s.server.Plan().Name), CatchUpWithin, false):
-		return done
+		return outcome.OK
 	case ctx.Err() != nil:
-		return refused(ctx.Err())
+		return outcome.Refuse(ctx.Err())
 	case s.phase == lost, s.Untouched(): // so it can go on elsewhere
-		return notSent(s.markLost(pool.Reconfigured, errBehind))
+		return outcome.Lose(s.markLost(pool.Reconfigured, errBehind))
 	}
-	return refused(s.Explain(ErrSessionState, errBehind.Error()+"; release it, and borrow again"))
+	return outcome.Refuse(s.Explain(ErrSessionState, errBehind.Error()+"; release it, and borrow again"))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
+	"github.com/caelus/caelus/internal/ping"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
@@ -148,7 +149,7 @@ func (c *conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (c *conn) Ping(ctx context.Context) error {
 	if c.target.IsRouted() && c.target.Route() == nil && route.From(ctx) == nil {
-		return lease.PingAny(ctx, c.target.Directory())
+		return ping.Any(ctx, c.target.Directory())
 	}
 	if err := c.hold(ctx, session.PingIntent()); err != nil {
 		return err

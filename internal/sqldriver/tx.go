@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/txstate"
 )
 
 // A tx is a virtual connection's transaction. One serves them all in turn, until it is superseded.
@@ -17,7 +18,7 @@ type tx struct {
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	options, err := session.NewTxOptions(sql.IsolationLevel(opts.Isolation), opts.ReadOnly)
+	options, err := txstate.NewOptions(sql.IsolationLevel(opts.Isolation), opts.ReadOnly)
 	if err == nil {
 		err = c.holdForWork(ctx, session.TxIntent())
 	}

@@ -1,4 +1,5 @@
-package lease
+// Package ping checks a fleet's hosts.
+package ping
 
 import (
 	"context"
@@ -11,25 +12,24 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
 )
 
-// PingHost checks a host's primary, on any connection.
-func PingHost(ctx context.Context, h *fleet.Host) error {
-	target := route.At(h, session.Schema{})
-	loan, err := target.Borrow(ctx, session.Intent{}, fleet.Primary)
+// Host checks a host's primary, on any connection.
+func Host(ctx context.Context, h *fleet.Host) error {
+	l, err := lease.TakeWith(fleet.WithRole(ctx, fleet.Primary), route.At(h, session.Schema{}), session.Intent{}, nil)
 	if err != nil {
 		return err
 	}
-	l := Lease{loan, target}
 	defer l.Release()
 	return l.Ping(ctx)
 }
 
-// PingAll checks every host's primary, in parallel. The error names each one that failed.
-func PingAll(ctx context.Context, d *route.Directory) error {
+// All checks every host's primary, in parallel. The error names each one that failed.
+func All(ctx context.Context, d *route.Directory) error {
 	return errors.Join(pingEach(ctx, d, d.Table().Hosts)...)
 }
 
@@ -50,7 +50,7 @@ func pingEach(ctx context.Context, d *route.Directory, hosts []*fleet.Host) []er
 }
 
 func pingAndName(ctx context.Context, d *route.Directory, h *fleet.Host) error {
-	err := PingHost(ctx, h)
+	err := Host(ctx, h)
 	var refusal *mysql.MySQLError
 	switch {
 	case errors.Is(err, session.ErrClosed) && !d.Closed(): // an update has removed it
@@ -64,8 +64,8 @@ func pingAndName(ctx context.Context, d *route.Directory, h *fleet.Host) error {
 // pingStagger is how long one host may keep pingInTurn from trying the next.
 const pingStagger = 50 * time.Millisecond
 
-// PingAny succeeds if any host answers, also while an update replaces them.
-func PingAny(ctx context.Context, d *route.Directory) error {
+// Any succeeds if any host answers, also while an update replaces them.
+func Any(ctx context.Context, d *route.Directory) error {
 	for {
 		t := d.Table()
 		if err := pingInTurn(ctx, t.Hosts); !errors.Is(err, session.ErrClosed) || d.Table() == t {
@@ -84,7 +84,7 @@ func pingInTurn(ctx context.Context, hosts []*fleet.Host) error {
 	for asked := 0; len(errs) < len(hosts); {
 		var next <-chan time.Time
 		if asked < len(hosts) {
-			go func(h *fleet.Host) { answers <- PingHost(ctx, h) }(hosts[asked])
+			go func(h *fleet.Host) { answers <- Host(ctx, h) }(hosts[asked])
 			asked, next = asked+1, time.After(pingStagger)
 		}
 		select {
