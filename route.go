@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -80,7 +81,7 @@ func WithPrimary(ctx context.Context) context.Context { return fleet.WithRole(ct
 // WithQueryTimeout overrides query_timeout for each statement that is run with
 // the returned context. Zero means none.
 func WithQueryTimeout(ctx context.Context, timeout time.Duration) context.Context {
-	return session.WithQueryTimeout(ctx, timeout)
+	return interrupt.WithTimeout(ctx, timeout)
 }
 
 // RouteFrom returns a context's route, and whether it has one.

@@ -20,7 +20,7 @@ const (
 // from the primary. It waits for one replica only.
 func (h *Host) acquireCaughtUp(ctx context.Context, schema *session.Schema, intent session.Intent, log *writes.Log) (server.Loan, error) {
 	mark := log.Mark(h.Plan().Name)
-	if !mark.Owed() && !session.Recent(mark.Unplaced, h.Plan().MaxReplicaLag) {
+	if !mark.Owed() && !writes.Recent(mark.Unplaced, h.Plan().MaxReplicaLag) {
 		m, loan, err := h.acquireReplica(ctx, schema, intent, len(mark.Position) > 0)
 		if m == nil || err != nil || m.catchUp(ctx, loan, intent, mark) {
 			return loan, err
@@ -35,7 +35,7 @@ func (h *Host) acquireCaughtUp(ctx context.Context, schema *session.Schema, inte
 }
 
 func (m *Member) catchUp(ctx context.Context, loan server.Loan, intent session.Intent, mark writes.Mark) bool {
-	wait := session.CatchUpWithin
+	wait := writes.CatchUpWithin
 	if m.replica.trails() {
 		wait = trailingWait
 	}

@@ -98,6 +98,7 @@ const (
 
 // A Flight lists what goes to the server for one statement, in this order, and holds the replies.
 type Flight struct {
+	Text string // the caller's
 	Form Form
 	// Apart means that the statement waits for the replies to Reset and Guard.
 	Apart bool

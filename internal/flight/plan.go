@@ -65,7 +65,7 @@ const maxBehindPrepare = 16 << 10
 
 // Plan fills in the flight for a statement. It reuses the flight's memory.
 func (f *Flight) Plan(due *Due, st *Statement, link Link) {
-	*f = Flight{Resets: due.Reset, Guard: f.Guard[:0], ID: st.ID}
+	*f = Flight{Text: st.SQL, Resets: due.Reset, Guard: f.Guard[:0], ID: st.ID}
 	f.listGuard(due, link)
 	untried := link.Untried && due.Schema != ""
 	if untried && f.Guard[len(f.Guard)-1].Kind == Use {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/writes"
 )
 
@@ -45,7 +44,7 @@ func (p Place) roleAfterMove(ctx context.Context, role fleet.Role) fleet.Role {
 	if log := writes.From(ctx); log != nil {
 		log.Follow(a.host, a.at)
 	}
-	if plan := p.Host.Plan(); plan.ReplicaFallback && session.Recent(*a.missed.Load(), plan.MaxReplicaLag) {
+	if plan := p.Host.Plan(); plan.ReplicaFallback && writes.Recent(*a.missed.Load(), plan.MaxReplicaLag) {
 		return fleet.Primary
 	}
 	return role

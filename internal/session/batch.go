@@ -24,7 +24,7 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome
 	a := &c.sending
 	*a = attempt{sql: c.SQL, began: s.server.TraceStart()}
 	b.Clear()
-	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, c.SQL)
+	s.startCall(ctx, c.Paused, c.SQL)
 	s.claim()
 	s.cache.Trim()
 	shape, out := s.admitBatch(ctx, a, b)

@@ -164,7 +164,9 @@ func (s *Session) distrustRecords() {
 		return
 	}
 	s.variables.Doubt()
-	s.autocommit = s.autocommitUnless(s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == Autocommit))
+	if s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == Autocommit) {
+		s.autocommit = 0
+	}
 	if s.did.Has(sqlscan.Calls) && !s.parked {
 		s.owes |= owesRollback
 	}

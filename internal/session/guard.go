@@ -226,7 +226,7 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	}
 	out := s.commandFailed(err)
 	if step == &f.Prepare || step.Kind == flight.Name {
-		s.unprepared = true
+		s.unprepared = f.Text
 		return out
 	}
 	if out.Fate != outcome.Refused {
@@ -250,18 +250,12 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax) || step.Kind == flight.ClearHistory: // a part may have been applied
 		s.did |= sqlscan.Alters | sqlscan.Changes
 		s.variables.Doubt()
-		s.autocommit = s.autocommitUnless(s.due.Autocommit != "")
+		if s.due.Autocommit != "" {
+			s.autocommit = 0
+		}
 	}
 	s.publish()
 	return out
-}
-
-// autocommitUnless returns the recorded mode, or none if that is in doubt.
-func (s *Session) autocommitUnless(doubted bool) pool.CommitMode {
-	if doubted {
-		return 0
-	}
-	return s.autocommit
 }
 
 // commandFailed gives the outcome of a call whose statement has not been sent, after

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -45,6 +46,7 @@ type lease struct {
 	setUp       string          // the last that succeeded in only setting up its session
 	assigned    bool            // another has succeeded in giving a user variable a value
 	parked      bool            // it has outlasted a call, for the sake of those
+	unprepared  string          // the last statement, if it failed in its flight's prepare
 	demoted     bool            // a write was refused, and the session may stay read-only when its server does not
 	staleStatus bool            // the last reply was an error, which has no status
 	switches    int             // how many may have changed the current schema
@@ -152,18 +154,9 @@ func (s *Session) moveTo(next phase) {
 	}
 }
 
-type timeoutKey struct{}
-
-// WithQueryTimeout overrides query_timeout for calls with the returned context.
-func WithQueryTimeout(ctx context.Context, timeout time.Duration) context.Context {
-	return context.WithValue(ctx, timeoutKey{}, timeout)
-}
-
-func (s *Session) queryTimeout(ctx context.Context) time.Duration {
-	if timeout, ok := ctx.Value(timeoutKey{}).(time.Duration); ok {
-		return timeout
-	}
-	return s.server.Plan().QueryTimeout
+// startCall puts a call under its context and its timeout, of which it has spent a part.
+func (s *Session) startCall(ctx context.Context, spent time.Duration, sql string) {
+	s.watch.Start(ctx, interrupt.TimeoutOf(ctx, s.server.Plan().QueryTimeout), spent, sql)
 }
 
 // Ping checks that the server answers, and that the lease's schema exists.
@@ -172,7 +165,7 @@ func (s *Session) Ping(ctx context.Context) outcome.Outcome {
 		return out
 	}
 	s.caughtUp = false
-	s.watch.Start(ctx, s.queryTimeout(ctx), 0, "")
+	s.startCall(ctx, 0, "")
 	if schema := s.Schema.Load(); schema.Name != "" && (s.current != *schema || s.owes&owesUse != 0) {
 		s.claim()
 		out := s.listDue(ctx, 0)

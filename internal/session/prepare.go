@@ -18,7 +18,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 	}
 	a := &c.sending
 	s.caughtUp = false
-	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, "")
+	s.startCall(ctx, c.Paused, "")
 	s.claim()
 	s.cache.Trim()
 	s.lookUp(c, true)

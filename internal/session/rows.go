@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"io"
@@ -105,28 +106,18 @@ func (r *Rows) stoppable() bool {
 
 // drain reads on for a megabyte, and then kills the statement. If no kill can be sent, Close reads the rest.
 func (r *Rows) drain() error {
-	const limit, valueSize = 1 << 20, 4
 	s := r.session
-	row := make([]driver.Value, len(r.Columns()))
-	for read := 0; read < limit; read += valueSize * len(row) {
-		err := r.Rows.Next(row)
-		if err != nil && err != io.EOF && (dialect.Number(err) != 0 || s.conn.Lost(err)) { //nolint:errorlint // as in advanced
-			return err
-		}
-		if err != nil || s.watch.Interrupted() != nil { // the end, or a value that cannot be converted and that nobody wants
-			return nil
-		}
-		for _, value := range row {
-			text, _ := value.([]byte)
-			read += len(text)
-		}
+	more, err := s.conn.Skip(r.Rows, 1<<20, s.watch.Interrupted)
+	if !more {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(background, interrupt.KillWithin)
 	defer cancel()
 	needed, giveUp := context.WithTimeout(r.ctx, interrupt.KillWithin/2)
 	defer giveUp()
 	sent, err := s.victim.Kill(needed, ctx, interrupt.Query)
-	if r.stopped = sent; sent && err != nil && dialect.Number(err) == 0 { // it could yet hit a later statement
+	r.stopped = sent
+	if sent && err != nil && dialect.Number(err) == 0 { // it could yet hit a later statement
 		s.conn.Abort()
 		_ = s.markLost(pool.Unstoppable, errAborted)
 	}
@@ -172,8 +163,6 @@ func (r *Rows) end(err error) outcome.Outcome {
 	r.session, s.rows = nil, nil
 	out := s.settle(&r.attempt, err, true)
 	out.Err = s.finish(r.ctx, &r.attempt, out.Err)
-	if r.err = out.Err; out.Err == nil {
-		r.err = io.EOF
-	}
+	r.err = cmp.Or(out.Err, io.EOF)
 	return out
 }

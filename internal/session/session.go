@@ -15,13 +15,13 @@ import (
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
-	"github.com/caelus/caelus/internal/gtid"
 	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/stmtcache"
 	"github.com/caelus/caelus/internal/transport"
 	"github.com/caelus/caelus/internal/vars"
+	"github.com/caelus/caelus/internal/writes"
 )
 
 // A Server is what a session needs of the server that lends it.
@@ -77,7 +77,7 @@ type Session struct {
 	ownerDid   sqlscan.Effects // what its ended leases may have done
 	cache      stmtcache.Cache
 	variables  vars.Ledger
-	applied    gtid.Position // on a replica, commits that it is known to have
+	replica    writes.Follower
 	scribe     dialect.Scribe
 
 	conn    *transport.Conn

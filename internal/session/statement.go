@@ -83,7 +83,7 @@ func (s *Session) Run(ctx context.Context, c *Call) outcome.Outcome {
 		}
 		s.args, c.converted, c.sending.began = nil, true, s.server.TraceStart()
 	}
-	s.watch.Start(ctx, s.queryTimeout(ctx), c.Paused, c.SQL)
+	s.startCall(ctx, c.Paused, c.SQL)
 	if out := s.makeReady(ctx, c); out.Failed() {
 		return s.endUnsent(out)
 	}
@@ -188,6 +188,13 @@ func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
 	if out := s.confirmTx(a.effects); out.Failed() {
 		return out
 	}
+	// The execute behind a failed prepare has left an error of its own, so that prepare must fail again.
+	if s.unprepared != "" && a.effects.Has(sqlscan.ReadsDiagnostics) {
+		if stmt, err := s.conn.Prepare(s.unprepared); err == nil {
+			stmt.Close()
+		}
+	}
+	s.unprepared = ""
 	// Only before the first statement can a reading disturb nothing of the caller's.
 	if s.statements == 0 && !s.tx.OwesEnd() && s.shared.Budget.ClaimReading() {
 		if err := s.readRoom(); err != nil {
@@ -268,7 +275,7 @@ func (s *Session) sent(a *attempt) {
 	if a.effects.Has(sqlscan.Prepares) {
 		s.conn.IDs.Lose()
 	}
-	if a.effects.Has(sqlscan.Calls) && s.server.Plan().SchemaRole != "" {
+	if a.effects.Has(sqlscan.Calls|sqlscan.CallsFunction) && s.server.Plan().SchemaRole != "" {
 		s.owes |= owesUse
 	}
 	if a.commits {

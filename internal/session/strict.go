@@ -31,7 +31,7 @@ func (s *Session) admit(st *Statement, effects sqlscan.Effects) error {
 		return err
 	}
 	switch {
-	case effects.Has(sqlscan.ReadsPrevious) && s.statements == 0:
+	case effects.Has(sqlscan.ReadsPrevious) && s.statements == 0 && (s.unprepared == "" || !effects.Has(sqlscan.ReadsDiagnostics)):
 		return s.strictly(&s.shared.warned.previous, readsPrevious, st.SQL)
 	case effects.Has(sqlscan.SetsUp) && st.Alone:
 		return s.strictly(&s.shared.warned.setUp, loneSetUp, st.SQL)

@@ -45,7 +45,7 @@ func (s *Session) Begin(ctx context.Context, options txstate.Options) outcome.Ou
 		return outcome.OK
 	}
 	// Beginning may commit what the borrower began by hand, or unlock its tables, so it cannot wait.
-	s.watch.Start(ctx, s.queryTimeout(ctx), 0, "")
+	s.startCall(ctx, 0, "")
 	out := s.listDue(ctx, 0)
 	if !out.Failed() {
 		s.listTx()
@@ -136,7 +136,7 @@ func (s *Session) commit(ctx context.Context, a *attempt) outcome.Outcome {
 		return outcome.Refuse(err)
 	}
 	a.began = s.server.TraceStart()
-	s.watch.Start(ctx, s.queryTimeout(ctx), 0, a.sql)
+	s.startCall(ctx, 0, a.sql)
 	if s.Halted() { // since it was last asked, when there was no call to wait for
 		s.endWatch()
 		return outcome.Refuse(s.markLost(pool.Closed, errAborted))

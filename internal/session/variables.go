@@ -3,8 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"strconv"
-	"strings"
 
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/outcome"
@@ -69,23 +67,18 @@ func (s *Session) listVariables() outcome.Outcome {
 	return outcome.OK
 }
 
-// askDefaults reads variables before their first change, so that it can be undone, where the login does not tell.
+// askDefaults reads variables before their first change, so that it can be undone, where the login does
+// not tell. What the server will not say is not undone, but reset.
 func (s *Session) askDefaults(names []string) outcome.Outcome {
 	if len(names) == 0 {
 		return outcome.OK
 	}
-	columns := make([]string, len(names))
-	for i, name := range names {
-		columns[i] = vars.Question(name) + " AS v" + strconv.Itoa(i)
-	}
-	row, err := dialect.SelectRow(s.conn, "SELECT "+strings.Join(columns, ", ")+" LIMIT 1")
+	row, err := dialect.SelectRow(s.conn, vars.Question(names))
 	if err != nil && s.conn.Unanswered(err) {
 		return s.commandFailed(err)
-	} else if err != nil { // what is not known is not undone, but reset
-		return outcome.OK
 	}
-	for i, name := range names {
-		s.variables.Answer(name, row["v"+strconv.Itoa(i)])
+	if err == nil {
+		s.variables.Answer(names, row)
 	}
 	return outcome.OK
 }

@@ -14,21 +14,7 @@ import (
 	"github.com/caelus/caelus/internal/writes"
 )
 
-const (
-	// CatchUpWithin is how long a read waits for a replica to apply its caller's commits.
-	CatchUpWithin = 50 * time.Millisecond
-	// leastHold and holdPastLag say how long a commit with no GTID keeps its reads off the replicas.
-	leastHold, holdPastLag = 5 * time.Second, 2 * time.Second
-	// maxApplied bounds what a session remembers of its replica's position.
-	maxApplied = 64
-)
-
 var errBehind = errors.New("this connection is held on a replica that may lack the context's writes")
-
-// Recent reports whether a replica may still lack a commit, going by its time alone.
-func Recent(commit time.Time, maxLag time.Duration) bool {
-	return time.Since(commit) < max(leastHold, maxLag+holdPastLag)
-}
 
 // followWrites takes the log in which a call wants its commits. A call with none goes on with the lease's.
 func (s *Session) followWrites(ctx context.Context) {
@@ -50,7 +36,8 @@ func (s *Session) oweCommit() {
 func (s *Session) SettleWrites(log *writes.Log) {
 	host := s.server.Plan().Name
 	before := log.Mark(host)
-	if s.touch(); !before.Owed() || s.phase == lost {
+	s.touch()
+	if !before.Owed() || s.phase == lost {
 		return
 	}
 	if !s.conn.HasPositions() {
@@ -59,7 +46,8 @@ func (s *Session) SettleWrites(log *writes.Log) {
 	}
 	s.watch.Start(background, s.cleaningTime(), 0, "")
 	position, ok := s.positionIn(dialect.SelectRow(s.conn, s.conn.PositionQuery()))
-	if s.endWatch(); ok {
+	s.endWatch()
+	if ok {
 		log.Settle(host, before, position)
 	}
 }
@@ -106,26 +94,16 @@ func (s *Session) sendCommit() error {
 func (s *Session) CatchUp(ctx context.Context, mark writes.Mark, within time.Duration, forCall bool) bool {
 	s.touch()
 	s.caughtUp = forCall
-	switch maxLag := s.server.Plan().MaxReplicaLag; {
-	case mark.Owed(), Recent(mark.Unplaced, maxLag), s.phase == lost:
-		return false
-	case s.applied.Covers(mark.Position):
-		return true
-	case !s.conn.HasPositions():
-		return !Recent(mark.Last, maxLag)
+	await := func(position gtid.Position) bool {
+		s.watch.Start(ctx, within+s.cleaningTime(), 0, "")
+		reached, err := s.conn.AwaitPosition(s.conn, position, within)
+		s.endWatch()
+		return s.lossOr(err) == nil && reached && s.phase != lost
 	}
-	s.watch.Start(ctx, within+s.cleaningTime(), 0, "")
-	reached, err := s.conn.AwaitPosition(s.conn, mark.Position, within)
-	if s.endWatch(); err != nil && s.conn.Lost(err) {
-		_ = s.markLostAfter(err)
+	if !s.conn.HasPositions() {
+		await = nil
 	}
-	if !reached || s.phase == lost {
-		return false
-	}
-	if s.applied = s.applied.Union(mark.Position); len(s.applied) > maxApplied {
-		s.applied = mark.Position
-	}
-	return true
+	return s.phase != lost && s.replica.Has(mark, s.server.Plan().MaxReplicaLag, await)
 }
 
 // checkWrites keeps a held connection to a replica from missing what its caller has
@@ -137,7 +115,7 @@ func (s *Session) checkWrites(ctx context.Context) outcome.Outcome {
 		return outcome.OK
 	}
 	switch {
-	case s.CatchUp(ctx, log.Mark(s.server.Plan().Name), CatchUpWithin, false):
+	case s.CatchUp(ctx, log.Mark(s.server.Plan().Name), writes.CatchUpWithin, false):
 		return outcome.OK
 	case ctx.Err() != nil:
 		return outcome.Refuse(ctx.Err())

@@ -3,6 +3,7 @@ package stmtcache
 import (
 	"database/sql/driver"
 	"encoding/json"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -84,6 +85,9 @@ func Types(args []driver.Value) (hash uint64) {
 	p := Statement{keepsTypes: true}
 	for _, arg := range args {
 		hash = hash*0x100000001b3 + uint64(p.typeOf(arg)) + 1
+		if text, ok := arg.(string); ok && len(text) < 32 && strings.Trim(text, "+-0123456789.") == "" { // MySQL types these by their value
+			hash += uint64(1+strings.Count(text, ".")) << 8
+		}
 	}
 	return hash
 }

@@ -3,6 +3,7 @@ package vars
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -76,26 +77,33 @@ func (l *Ledger) appendUnknown(names []string, name string) []string {
 	return append(names, name)
 }
 
-// Question returns the expression whose value Answer takes for a variable.
-func Question(name string) string {
-	if isUsers(name) {
-		return "IF(" + name + " IS NULL, 'unset', 'set')"
+// Question returns the query whose one row Answer takes.
+func Question(names []string) string {
+	columns := make([]string, len(names))
+	for i, name := range names {
+		columns[i] = "@@SESSION." + name
+		if isUsers(name) {
+			columns[i] = "IF(" + name + " IS NULL, 'unset', 'set')"
+		}
+		columns[i] += " AS v" + strconv.Itoa(i)
 	}
-	return "@@SESSION." + name
+	return "SELECT " + strings.Join(columns, ", ") + " LIMIT 1"
 }
 
-// Answer records a variable of a new session.
-func (l *Ledger) Answer(name, answer string) {
+// Answer records variables of a new session.
+func (l *Ledger) Answer(names []string, row map[string]string) {
 	if l.asked == nil {
 		l.asked = map[string]string{}
 	}
-	switch {
-	case !isUsers(name):
-		l.asked[name] = string(reported(answer).appendSetting(nil))
-	case answer == "unset":
-		l.asked[name] = unset
-	default:
-		l.asked[name] = ""
+	for i, name := range names {
+		switch answer := row["v"+strconv.Itoa(i)]; {
+		case !isUsers(name):
+			l.asked[name] = string(reported(answer).appendSetting(nil))
+		case answer == "unset":
+			l.asked[name] = unset
+		default:
+			l.asked[name] = ""
+		}
 	}
 }
 
