@@ -62,6 +62,7 @@ func TestTheCodeBuildsAndGivesTheRightResults(t *testing.T) {
 	const want = `sold out: true
 in stock: 9
 orders: 2
+in all shards: 2
 the request sees: 42 +02:00
 `
 	if err != nil || string(out) != want {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -32,6 +33,7 @@ func main() {
 	ctx := caelus.WithSchema(context.Background(), "tenant_acme")
 	pool := must(caelus.Open(ctx, caelus.Config{
 		Settings: caelus.Settings{DSN: account + "@/"},
+		Shards:   []string{"tenant_acme"},
 		Hosts:    []caelus.Host{{Addr: addr, Schemas: []string{"tenant_*"}}},
 	}))
 	defer pool.Close()
@@ -49,6 +51,7 @@ func main() {
 	fmt.Println("in stock:", seen)
 
 	fmt.Println("orders:", must(count(ctx, db, must(save(ctx, db, "jam")))))
+	fmt.Println("in all shards:", must(totalOrders(ctx, pool)))
 
 	check(db.QueryRowContext(asUser(ctx, 42, "+02:00"), "SELECT CONCAT(@user_id, ' ', @@time_zone)").Scan(&seen))
 	fmt.Println("the request sees:", seen)
