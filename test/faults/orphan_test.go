@@ -163,3 +163,13 @@ func TestARestartEndsALostWriteAndNoStrangerIsKilledForIt(t *testing.T) {
 		t.Errorf("%d kills were sent", kills)
 	}
 }
+
+func TestALostReadOfAViewThatWritesIsKilledByAPause(t *testing.T) {
+	s := newScene(t, caelus.Settings{})
+	s.Exec("USE " + s.Schemas[0] + "; CREATE DEFINER = " + s.User + " FUNCTION bump() RETURNS INT BEGIN UPDATE t SET v = v + 1 WHERE id = 1; RETURN 1; END;" +
+		"CREATE DEFINER = " + s.User + " VIEW bumping AS SELECT bump() AS n")
+	unlock := s.loseWrite("SELECT n + ? FROM bumping", s.cut)
+	harness.Check(t, s.pause(t.Context()))
+	unlock()
+	s.wantValue(1, 0)
+}
