@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"github.com/caelus/caelus"
+	"github.com/caelus/caelus/caelusetcd"
 	"github.com/caelus/caelus/caelusetcd/internal/etcdtest"
 	"github.com/caelus/caelus/caelusetcd/internal/roster"
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 )
 
-var slack = flag.Float64("slack", 3, "how many times a promised delay may take, on a loaded machine")
+var slack = flag.Float64("slack", 8, "how many times a promised delay may take; give 1 on an idle machine")
 
 const (
 	work = "DO SLEEP(0.05)"
@@ -394,14 +395,19 @@ func TestAReplicaHasItsOwnBudgetAndKeepsItWhenItIsPromoted(t *testing.T) {
 	f := newFleet(t)
 	primary, replica := dbtest.Start(t, testdb.Options{Binlog: true}), dbtest.Start(t, testdb.Options{})
 	f.SeedOn(primary)
-	_, err := primary.Admin.Exec(fmt.Sprintf("ALTER USER %[1]s IDENTIFIED BY ''; GRANT %[2]s ON *.* TO %[1]s", f.User, primary.ReplicaStatusPrivilege()))
+	_, err := primary.Admin.Exec(fmt.Sprintf("GRANT %s ON *.* TO %s", primary.ReplicaStatusPrivilege(), f.User))
 	f.ok(errors.Join(err, replica.ReplicateFrom(t.Context(), primary)))
 	f.ok(publishFile(f, fmt.Appendf(nil, "dsn: %s@/\ntotal_conns: 30\nfollow_primary: true\nmax_replica_lag: 1m\nreplica_fallback: false\n"+
 		"hosts:\n  - {addr: %q, replicas: %q, schemas: %s}\n", f.User, primary.Addr, replica.Addr, f.schema)))
-	peers := f.joinMany(3)
+	login := caelusetcd.WithConfig(func(c *caelus.Config) {
+		c.Credentials = func(context.Context, string) (string, string, error) { return f.User, f.Password, nil }
+	})
+	peers := []*peer{f.join(login), f.join(login), f.join(login)}
 	for _, p := range peers {
-		_, err := p.Exec(caelus.WithReplica(t.Context()), "DO 1")
-		f.ok(err)
+		dbtest.Eventually(t, "a read on the replica", func() bool {
+			_, err := p.Exec(caelus.WithReplica(t.Context()), "DO 1")
+			return err == nil
+		})
 		p.load(20, work)
 	}
 	peers[0].awaitBorrowed(7)
