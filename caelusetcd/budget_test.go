@@ -282,7 +282,11 @@ func TestAKilledMembersShareIsReusedOnceItsStatementsHaveEnded(t *testing.T) {
 
 	rival := peers[0].load(60, work)
 	time.Sleep(leaseAndGrace)
-	t.Logf("while its statements wait:\n%v", f.roster())
+	seat, _ := f.vanished()
+	waiting := f.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'UPDATE t%'")
+	if seat.Share+seat.Owed < waiting {
+		t.Errorf("%d of its statements still wait, and it is charged for %+v", waiting, seat)
+	}
 	f.ok(holder.Commit(t.Context()))
 	f.awaitVanished(false)
 	peers[0].awaitBorrowed(35)
