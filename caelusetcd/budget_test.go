@@ -200,7 +200,7 @@ func TestARollingDeployFailsNoCall(t *testing.T) {
 	for i, old := range peers {
 		loads = append(loads, f.welcome().load(8, work))
 		f.ok(loads[i].stop())
-		f.ok(old.Member.Close())
+		f.ok(old.Close())
 	}
 	for _, l := range loads {
 		f.ok(l.stop())

@@ -142,7 +142,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	f.publish("total_conns: 20")
 	p := f.join()
 	f.ok(p.call())
-	f.ok(errors.Join(p.Member.Close(), p.Member.Close()))
+	f.ok(errors.Join(p.Close(), p.Close()))
 	keys, err := f.client.Get(t.Context(), testPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	f.ok(err)
 	if len(keys.Kvs) != 1 {

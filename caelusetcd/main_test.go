@@ -164,7 +164,7 @@ func (f *fleet) join(options ...caelusetcd.Option) *peer {
 	var err error
 	p.Member, err = caelusetcd.Join(f.t.Context(), etcdtest.Client(f.t, p.link.Endpoints...), testPrefix, append([]caelusetcd.Option{quietly}, options...)...)
 	f.ok(err)
-	f.t.Cleanup(func() { _ = p.Member.Close() })
+	f.t.Cleanup(func() { _ = p.Close() })
 	p.Shard, err = p.Member.Pool().Schema(f.schema)
 	f.ok(err)
 	return p

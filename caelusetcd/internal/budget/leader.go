@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// recheckEvery is how often the leader looks again at what changes with time alone.
+	// recheckEvery is how often the leader looks again at what changes with time alone, if its rounds are quick.
 	recheckEvery = 100 * time.Millisecond
 	// mostOps and mostBytes keep a transaction within etcd's default limits.
 	mostOps, mostBytes = 100, 1 << 20
@@ -119,7 +119,7 @@ func (l *leader) load(ctx context.Context) (int64, error) {
 func (l *leader) awaitNews(ctx context.Context, changes chan []*clientv3.Event, settled bool) error {
 	var recheck <-chan time.Time
 	if !settled {
-		recheck = time.After(recheckEvery)
+		recheck = time.After(min(max(10*l.pace, recheckEvery), time.Second))
 	}
 	var events []*clientv3.Event
 	select {
