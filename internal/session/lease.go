@@ -46,7 +46,7 @@ type lease struct {
 	setUp       string          // the last that succeeded in only setting up its session
 	assigned    bool            // another has succeeded in giving a user variable a value
 	parked      bool            // it has outlasted a call, for the sake of those
-	unprepared  string          // the last statement, if it failed in its flight's prepare
+	unprepared  string          // the last statement, if it failed in its prepare
 	demoted     bool            // a write was refused, and the session may stay read-only when its server does not
 	staleStatus bool            // the last reply was an error, which has no status
 	switches    int             // how many may have changed the current schema

@@ -122,6 +122,7 @@ func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 		return s.guardFailed(failed)
 	}
 	if err != nil {
+		s.unprepared = c.SQL
 		return s.commandFailed(err)
 	}
 	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() && !shapes.WasCounted(s.countKey(c, stmt.NumInput())) {

@@ -82,7 +82,9 @@ func (s *Session) noteFailureInTx(effects sqlscan.Effects, err error) {
 
 // confirmTx asks the server whether the transaction is still open, if the next statement must know.
 func (s *Session) confirmTx(next sqlscan.Effects) outcome.Outcome {
-	if !s.tx.MustAsk(next) {
+	// Behind a proxy the question is a statement, which would change FOUND_ROWS(). A read's own reply answers it.
+	readAnswers := s.conn.Proxied && next.Has(sqlscan.ReadsPrevious) && !next.Has(sqlscan.Writes|sqlscan.CallsFunction)
+	if readAnswers || !s.tx.MustAsk(next) {
 		return outcome.OK
 	}
 	var err error

@@ -31,6 +31,15 @@ func TestBehindAProxyEachCommandIsAwaited(t *testing.T) {
 	}, "pool_behind_proxy=true")
 }
 
+func TestBehindAProxyFoundRowsSurvivesAWarningInATransaction(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "pool_behind_proxy=true", "pool_prepare=client")
+	tx := h.Must(s.db.BeginTx(s.a, nil))(t)
+	h.Want(s.a, t, tx, "7", "SELECT SQL_CALC_FOUND_ROWS '7 and a warning' + 0 FROM t LIMIT 1")
+	h.Want(s.a, t, tx, "100", "SELECT FOUND_ROWS()")
+	h.Check(t, tx.Commit())
+}
+
 func TestAProxyThatDropsWhatFollowsAUseIsFoundOut(t *testing.T) {
 	t.Parallel()
 	r := dbtest.New(t, 2)
