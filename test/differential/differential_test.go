@@ -10,16 +10,12 @@
 //     connection that a borrower has changed. It sends a SET in place of WithVars.
 //   - MySQL converts a kept statement's arguments to the types of an earlier run,
 //     which Caelus prevents, so the stock side prepares it afresh for each run.
-//   - On MySQL the type of a result such as ?+1 can follow an earlier value, so no
-//     program selects one.
 //   - Prepare may not reach the server, so its error counts as the first run's.
-//   - Statements after failed DDL stay in a transaction, so they are skipped.
 //   - The error for a tenant that is away depends on whether a connection was already
 //     in it, so those errors count as one.
-//   - On MySQL a statement that was cached before its column changed may refuse a
-//     value with error 1366 in place of 3988, so those count as one too. It also
-//     misses rows if the column has become a date and its argument is a number,
-//     so no program compares those.
+//   - A *sql.Stmt, and a cache that is given a size, have their stated risks. So they get no
+//     statement whose result can follow an earlier value, and no number for a column that
+//     becomes a date. Once their column has changed, MySQL's errors 1366 and 3988 count as one.
 //   - No program does what strict_sessions refuses.
 package differential
 
@@ -52,7 +48,7 @@ func TestRandomProgramsBehaveAsUnderTheStockDriver(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*programs || time.Now().Before(end) && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			v := variantOf(seed)
-			program := generate(seed, v.conns-1, *steps)
+			program := generate(seed, v, *steps)
 			stock, pool := openStock(t, stockRig, v), openCaelus(t, poolRig, v)
 			for i, s := range program {
 				if want, got := stock.run(s), pool.run(s); got != want {
@@ -86,6 +82,17 @@ type variant struct {
 	cache   string
 	conns   int
 	path    string // the DSN parameter for a slower way of sending statements, if any
+	login   string // DSN parameters for both sides
+	resets  string
+}
+
+// exact reports whether a statement that is not kept must do just what a new one would.
+func (v variant) exact() bool { return v.cache == "auto" || v.cache == "0" }
+
+// logins are seven, so that they meet every other choice as the seeds rise.
+var logins = []string{
+	"", "charset=latin1", "maxAllowedPacket=4096", "collation=utf8mb4_bin", "sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES%27",
+	"timeTruncate=1ms", "clientFoundRows=true&columnsWithAlias=true&sql_mode=%27%27",
 }
 
 // variants is the number of seeds that it takes to try each handle in each
@@ -100,5 +107,7 @@ func variantOf(seed uint64) variant {
 		cache:   []string{"auto", "6", "1", "0", "auto", "auto"}[column],
 		path:    []string{4: "pool_behind_proxy=true", 5: "compress=true"}[column],
 		conns:   []int{2, 3, 2, 2, 3}[seed%5],
+		login:   logins[seed%uint64(len(logins))],
+		resets:  []string{"changed", "changed", "changed", "always"}[seed%4],
 	}
 }

@@ -43,7 +43,7 @@ var (
 )
 
 // A migrated column gets values of one Go type, so that they meet one cached statement.
-// It becomes a date only under values that are dates.
+// Unless the statement is exact, it becomes a date only under values that are dates.
 var migrations = []struct {
 	values []any
 	to     []string
@@ -61,10 +61,18 @@ var migrations = []struct {
 // migration runs new statements before and after a change to their column, or to their schema's defaults.
 func (g *generator) migration(schema int) {
 	m, held, label := pick(g, migrations...), g.holdings[schema].conn, fmt.Sprintf(" /* %d */", len(g.program))
+	risky := g.exact && g.chance(50)
+	if risky {
+		m.to = append(slices.Clone(allColumns), "DATE", "DATETIME", "TIME", "JSON")
+	}
+	call := func(st statement) {
+		st.textOnly = risky
+		g.call(schema, held, st)
+	}
 	use := func() {
-		g.call(schema, held, writes("REPLACE INTO morph VALUES (?, ?), (?, ?)"+label, 1, pick(g, m.values...), 2, pick(g, m.values...)))
-		g.call(schema, held, reads("SELECT id FROM morph WHERE c = ? ORDER BY id"+label, pick(g, m.values...)))
-		g.call(schema, held, reads("SELECT * FROM morph WHERE id > ? ORDER BY id", 0))
+		call(writes("REPLACE INTO morph VALUES (?, ?), (?, ?)"+label, 1, pick(g, m.values...), 2, pick(g, m.values...)))
+		call(reads("SELECT id FROM morph WHERE c = ? ORDER BY id"+label, pick(g, m.values...)))
+		call(reads("SELECT * FROM morph WHERE id > ? ORDER BY id", 0))
 	}
 	use()
 	column := pick(g, m.to...)
@@ -72,4 +80,7 @@ func (g *generator) migration(schema int) {
 	swap := "CREATE TABLE {}.next (id INT PRIMARY KEY, c " + column + "); RENAME TABLE {}.morph TO {}.old, {}.next TO {}.morph; DROP TABLE {}.old"
 	g.operate(schema, pick(g, alter, alter, swap, swap, "ALTER DATABASE {} CHARACTER SET "+pick(g, "latin1", "utf8mb4")))
 	use()
+	if risky { // so that no later statement that is kept meets such a column
+		g.operate(schema, "DELETE FROM {}.morph; ALTER TABLE {}.morph MODIFY c INT")
+	}
 }

@@ -79,6 +79,7 @@ type generator struct {
 	program    []step
 	holdings   [schemas]holding
 	maxHolders int
+	exact      bool // as for a variant
 
 	// Programs differ in habit, since a cache shows its faults only when it is warm.
 	favourite     int
@@ -86,8 +87,8 @@ type generator struct {
 	varsPercent   int // of the leases
 }
 
-func generate(seed uint64, maxHolders, steps int) []step {
-	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), maxHolders: maxHolders}
+func generate(seed uint64, v variant, steps int) []step {
+	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), maxHolders: v.conns - 1, exact: v.exact()}
 	g.favourite, g.changesLeases = g.IntN(1000), g.chance(50)
 	g.varsPercent = pick(&g, 0, 10, 50)
 	for len(g.program) < steps {
@@ -170,6 +171,8 @@ func (g *generator) onFreeSchema(schema int) {
 		g.add(step{verb: take, schema: schema})
 	case g.chance(3):
 		g.add(step{verb: ping, schema: schema})
+	case g.chance(8): // not by a holder, since a text that the pool cannot read counts as a USE
+		g.call(schema, false, shows(pick(g, oddTexts...), g.value()))
 	case g.chance(4):
 		g.call(schema, false, pick(g, wander, signIn))
 	default:

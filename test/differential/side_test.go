@@ -19,6 +19,7 @@ type side struct {
 	t        *testing.T
 	rig      *dbtest.Rig
 	stock    bool
+	exact    bool // as for a variant
 	handles  [schemas]*sql.DB
 	holders  [schemas]holder
 	kept     map[keptKey]*sql.Stmt
@@ -31,7 +32,6 @@ type holder struct {
 	tx      *sql.Tx
 	vars    map[string]any
 	changed bool
-	adrift  bool // DDL has failed in the transaction
 }
 
 func (h *holder) caller() caller {
@@ -56,8 +56,8 @@ type keptKey struct {
 // params turn a lock that one side holds by mistake into an error.
 var params = []string{"parseTime=true", "lock_wait_timeout=10", "innodb_lock_wait_timeout=10"}
 
-func newSide(t *testing.T, rig *dbtest.Rig) *side {
-	s := &side{t: t, rig: rig, kept: map[keptKey]*sql.Stmt{}}
+func newSide(t *testing.T, rig *dbtest.Rig, v variant) *side {
+	s := &side{t: t, rig: rig, exact: v.exact(), kept: map[keptKey]*sql.Stmt{}}
 	for schema := range schemas {
 		s.operate(schema, dropTenant+";"+restoreTenant)
 	}
@@ -73,9 +73,9 @@ func (s *side) operate(schema int, statements string) {
 }
 
 func openStock(t *testing.T, rig *dbtest.Rig, v variant) *side {
-	s := newSide(t, rig)
+	s := newSide(t, rig, v)
 	s.stock = true
-	params := append([]string{fmt.Sprint("interpolateParams=", v.prepare == "client")}, params...)
+	params := append([]string{fmt.Sprint("interpolateParams=", v.prepare == "client"), v.login}, params...)
 	for i, schema := range rig.Schemas {
 		s.handles[i] = harness.Open(t, "mysql", rig.DSNAt(rig.Server.Addr, schema, params...))
 	}
@@ -84,8 +84,11 @@ func openStock(t *testing.T, rig *dbtest.Rig, v variant) *side {
 }
 
 func openCaelus(t *testing.T, rig *dbtest.Rig, v variant) *side {
-	s := newSide(t, rig)
-	params := append([]string{"pool_prepare=" + v.prepare, "pool_statement_cache=" + v.cache, fmt.Sprint("pool_max_conns=", v.conns), v.path}, params...)
+	s := newSide(t, rig, v)
+	params := append([]string{
+		"pool_prepare=" + v.prepare, "pool_statement_cache=" + v.cache, fmt.Sprint("pool_max_conns=", v.conns),
+		"pool_reset_sessions=" + v.resets, v.path, v.login,
+	}, params...)
 	if v.handle == "drop-in" {
 		for i, schema := range rig.Schemas {
 			s.handles[i] = harness.Open(t, "caelus", rig.DSNAt(rig.Server.Addr, schema, params...))
@@ -133,7 +136,7 @@ func (s *side) run(st step) string {
 	if st.verb != exec && st.verb != query {
 		return describeError(s.control(ctx, st, h))
 	}
-	if st.held && h.adrift || st.follows && s.failed {
+	if st.follows && s.failed {
 		return "skipped"
 	}
 	outcome, err := s.statement(ctx, st, h)
@@ -142,15 +145,20 @@ func (s *side) run(st step) string {
 	}
 	if st.held {
 		h.changed = h.changed || st.changes
-		h.adrift = h.tx != nil && st.ddl && s.failed
 	} else if st.changes || st.vars != nil {
 		s.discardIdle(st.schema)
 	}
 	if st.away && (st.tableless || errors.Is(err, caelus.ErrUnknownSchema) || slices.Contains([]int{1046, 1049, 1146}, harness.Number(err))) {
 		return "away"
 	}
-	if strings.HasPrefix(st.sql, "REPLACE INTO morph") && slices.Contains([]int{1366, 3988}, harness.Number(err)) {
+	if (st.kept != "" || !s.exact) && strings.HasPrefix(st.sql, "REPLACE INTO morph") && slices.Contains([]int{1366, 3988}, harness.Number(err)) {
 		return "the column cannot hold the value"
+	}
+	if strings.HasPrefix(st.sql, "CALL note") && harness.Number(err) == 1406 { // MariaDB names an earlier statement's row
+		return "the argument is too long"
+	}
+	if err != nil && harness.Number(err) == 0 {
+		outcome += "not the server's: "
 	}
 	return s.anonymous(outcome + describeError(err))
 }
@@ -169,9 +177,9 @@ func (s *side) control(ctx context.Context, st step, h *holder) (err error) {
 	case st.verb == begin:
 		h.tx = harness.Must(db.BeginTx(ctx, &st.options))(s.t)
 	case st.verb == commit:
-		err, h.tx, h.adrift = h.tx.Commit(), nil, false
+		err, h.tx = h.tx.Commit(), nil
 	case st.verb == rollback:
-		err, h.tx, h.adrift = h.tx.Rollback(), nil, false
+		err, h.tx = h.tx.Rollback(), nil
 	case st.verb == release:
 		s.closeKept(h.conn)
 		err, h.conn = h.conn.Close(), nil
@@ -287,11 +295,8 @@ func (s *side) anonymous(text string) string {
 }
 
 func describeError(err error) string {
-	switch {
-	case err == nil:
+	if err == nil {
 		return ""
-	case harness.Number(err) != 0:
-		return fmt.Sprint("error ", harness.Number(err))
 	}
 	return err.Error()
 }

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"bytes"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -39,7 +40,6 @@ type statement struct {
 
 	rows      bool // it is meant for Query
 	textOnly  bool // it is never kept
-	ddl       bool
 	changes   bool // it leaves something on the session
 	follows   bool // it reads the traces of the statement before, so that must have succeeded
 	away      bool // its schema has been dropped
@@ -49,7 +49,6 @@ type statement struct {
 
 func reads(sql string, args ...any) statement  { return statement{sql: sql, args: args, rows: true} }
 func writes(sql string, args ...any) statement { return statement{sql: sql, args: args} }
-func ddl(sql string) statement                 { return statement{sql: sql, ddl: true} }
 func plain(sql string) statement               { return statement{sql: sql, textOnly: true} }
 
 func changes(sql string, args ...any) statement {
@@ -70,6 +69,9 @@ var (
 	wander        = changes("CALL wander()")
 	signIn        = writes("CALL sign_in()")
 
+	// longData goes in packets of its own under a small maxAllowedPacket.
+	longData = bytes.Repeat([]byte("\xff'\x00;?"), 1000)
+
 	noon = time.Date(2024, 2, 29, 12, 0, 0, 5000, time.UTC)
 )
 
@@ -86,12 +88,16 @@ func awaitUnlock(schema int) statement {
 	return shows(fmt.Sprintf("SELECT GET_LOCK('{%[1]d}', 10), RELEASE_LOCK('{%[1]d}'), IS_FREE_LOCK('{%[1]d}') FROM feed", schema))
 }
 
-// value is an argument of any type, from few enough that they meet each other.
+// values are arguments of every type, and few enough that they meet each other.
+var values = []any{
+	nil, 7, 0, int64(-1), uint64(7), uint64(math.MaxUint64), 7.0, 0.5, true, false,
+	"7", "007", "7.50", "1e1", "seven", "", `it's \ "@a" ?`, "a;b", "süß 🙂", "2024-02-29", "12:30:00", strings.Repeat("long", 20),
+	[]byte("007"), []byte{0xff, 0}, []byte(nil), json.RawMessage(`{"a":1}`), noon, time.Time{},
+	sql.NullString{}, sql.NullInt64{Int64: 7, Valid: true},
+}
+
 func (g *generator) value() any {
-	return pick[any](g, nil, 7, 0, int64(-1), uint64(7), uint64(math.MaxUint64), 7.0, 0.5, true, false,
-		"7", "007", "7.50", "1e1", "seven", "", `it's \ "@a" ?`, "süß 🙂", "2024-02-29", strings.Repeat("long", 20),
-		[]byte("007"), []byte{0xff, 0}, []byte(nil), json.RawMessage(`{"a":1}`), noon, time.Time{},
-		sql.NullString{}, sql.NullInt64{Int64: 7, Valid: true})
+	return pick(g, values...)
 }
 
 func (g *generator) id() any {
@@ -103,6 +109,8 @@ func (g *generator) column() string { return pick(g, "name", "name", "n", "price
 
 func (g *generator) ordinary() statement {
 	switch n := g.IntN(100); {
+	case n < 6 && g.exact:
+		return shows(pick(g, forgetfulTexts...), g.value())
 	case n < 42:
 		return g.read()
 	case n < 84:
@@ -149,6 +157,7 @@ func (g *generator) write() statement {
 		writes("REPLACE INTO items (id, name, n) VALUES (?, ?, ?)", g.id(), g.value(), pick[any](g, nil, 7, "007", 2.5)),
 		writes("INSERT INTO items (id, name) VALUES (?, ?) ON DUPLICATE KEY UPDATE data = ?", g.id(), g.value(), g.value()),
 		writes("UPDATE items SET name = ? WHERE id = ?", g.value(), g.id()),
+		writes("UPDATE items SET data = ?, name = ? WHERE id = ?", longData, g.value(), g.id()),
 		writes("UPDATE items SET "+g.column()+" = ? WHERE id = ?", g.value(), g.id()),
 		writes("UPDATE items SET name = COALESCE(?, name) WHERE id = ?", g.value(), g.id()),
 		writes("UPDATE items SET n = id + 1, name = 'SET @a' WHERE id < 3"),
@@ -161,12 +170,12 @@ func (g *generator) write() statement {
 
 func (g *generator) definition() statement {
 	return pick(g,
-		ddl("CREATE TABLE extra (id INT PRIMARY KEY, s CHAR(1) DEFAULT 'é')"),
-		ddl("CREATE TABLE IF NOT EXISTS extra (id INT PRIMARY KEY) SELECT id FROM items"),
-		ddl("DROP TABLE IF EXISTS extra"),
-		ddl("ALTER TABLE shape MODIFY x "+pick(g, "INT", "VARCHAR(9)", "DOUBLE")),
-		ddl(pick(g, "ALTER TABLE shape ADD y INT DEFAULT 5 FIRST", "ALTER TABLE shape DROP y")),
-		ddl("TRUNCATE notes"),
+		writes("CREATE TABLE extra (id INT PRIMARY KEY, s CHAR(1) DEFAULT 'é')"),
+		writes("CREATE TABLE IF NOT EXISTS extra (id INT PRIMARY KEY) SELECT id FROM items"),
+		writes("DROP TABLE IF EXISTS extra"),
+		writes("ALTER TABLE shape MODIFY x "+pick(g, "INT", "VARCHAR(9)", "DOUBLE")),
+		writes(pick(g, "ALTER TABLE shape ADD y INT DEFAULT 5 FIRST", "ALTER TABLE shape DROP y")),
+		writes("TRUNCATE notes"),
 	)
 }
 

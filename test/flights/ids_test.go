@@ -87,10 +87,15 @@ func TestAPredictedIDNeverRunsAStatementThatOnConnectHasLeft(t *testing.T) {
 	t.Parallel()
 	r := dbtest.New(t, 2)
 	cfg := h.Config(r, 1)
+	var prepares atomic.Bool // only at the last reset, or the pool would learn to skip that id
 	cfg.OnConnect = func(ctx context.Context, conn caelus.NewConn) error {
+		if !prepares.Load() {
+			return conn.Exec(ctx, "SELECT 1 INTO @one")
+		}
 		return conn.Exec(ctx, "PREPARE left_over FROM 'UPDATE "+r.Schemas[0]+".t SET v=v+1 WHERE id=?'")
 	}
 	s := sceneWith(t, r, cfg)
+	prepares.Store(true)
 	s.on("USE", mimic.Refuse(1235, "refused"))
 	if err := s.exec(s.a, remove, 3); h.Number(err) != 1235 {
 		t.Errorf("the call gave %v", err)
@@ -204,9 +209,16 @@ func TestATextLargerThanAPacketArrivesWhole(t *testing.T) {
 	t.Parallel()
 	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{Flags: []string{"--max-allowed-packet=64M"}}), 2)
 	s := sceneOn(t, r)
+	s.Relay.ResetCounts()
 	const size = 1 << 24
 	for _, ctx := range []context.Context{s.b, s.a} {
-		h.Want(ctx, t, s.db, fmt.Sprint(size+1), "SELECT ? + LENGTH('"+strings.Repeat("x", size)+"') AS n", 1)
+		var n int
+		if err := s.db.QueryRowContext(ctx, "SELECT ? + LENGTH('"+strings.Repeat("x", size)+"') AS n", 1).Scan(&n); err != nil || n != size+1 {
+			t.Errorf("got %d, %v", n, err)
+		}
+	}
+	if s.Relay.Dials() > 0 {
+		t.Error("the connection was replaced")
 	}
 }
 

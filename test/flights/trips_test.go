@@ -61,7 +61,7 @@ func (s *scene) turn(i int) context.Context { return caelus.WithShard(s.t.Contex
 func newText(i int) string { return fmt.Sprintf("%s AND v>-%d", bump, i+1) }
 
 // MySQL prepares a statement again for some of these, which spends an id.
-var mixedArguments = []any{7, 7.5, "7", uint64(1 << 63), true, nil, []byte("7.50"), time.Unix(1e9, 0)}
+var mixedArguments = []any{7, 7.5, "7", uint64(1 << 63), true, nil, []byte("7"), time.Unix(1e9, 0), "7.50", "seven"}
 
 var mixedTexts = []string{
 	"SELECT COUNT(*) FROM t WHERE id=?", "SELECT COUNT(*) FROM t WHERE who=?", "SELECT v+? FROM t LIMIT 1", "UPDATE t SET who=? WHERE id=2",
@@ -82,7 +82,7 @@ var workloads = []struct {
 	},
 	{
 		name: "a reset before each statement", change: func(cfg *caelus.Config) { cfg.ResetSessions = caelus.ResetAlways }, most: 1.05,
-		round: func(s *scene, i int) error { return s.exec(s.a, bump, 1) },
+		round: func(s *scene, _ int) error { return s.exec(s.a, bump, 1) },
 	},
 	{name: "a CALL in another schema", most: 2.05, round: func(s *scene, i int) error { return s.exec(s.turn(i), "CALL p(?)", 1) }},
 	{name: "a batch", most: 1.05, round: func(s *scene, i int) error { return sendInBatch(s.turn(i), s, newText(i), 1) }},

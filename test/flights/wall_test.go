@@ -112,7 +112,7 @@ func TestARoleThatARoutineSetReachesNoOtherSchema(t *testing.T) {
 	const hasRole = "SELECT IFNULL(CURRENT_ROLE() LIKE ?, 0)"
 	s.Relay.CutAll() // so that the login has the role to choose from
 	dbtest.Eventually(t, "the pool has dialled again", func() bool { return s.db.PingContext(s.a) == nil })
-	for _, text := range []string{"CALL rise()"} {
+	for _, text := range []string{"CALL rise()", "SELECT rise_in_function()"} {
 		h.Check(t, s.exec(s.a, text))
 		h.Want(s.a, t, s.db, "1", hasRole, "%"+role+"%")
 		h.Want(s.b, t, s.db, "0", hasRole, "%"+role+"%")
