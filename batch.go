@@ -123,7 +123,7 @@ func (r *BatchResult) Affects(n int64) *BatchResult {
 }
 
 // LastInsertId returns the id that the statement generated.
-func (r *BatchResult) LastInsertId() (int64, error) { return r.value(r.statement.InsertID) } //nolint:revive // as in sql.Result
+func (r *BatchResult) LastInsertId() (int64, error) { return r.value(r.statement.InsertID) }
 
 // RowsAffected returns the number of rows that the statement affected.
 func (r *BatchResult) RowsAffected() (int64, error) { return r.value(r.statement.Affected) }

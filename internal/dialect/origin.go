@@ -24,6 +24,8 @@ type Origin struct {
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
+	// ClearFoundRows is the assignment that overwrites FOUND_ROWS(), where a reset keeps that.
+	ClearFoundRows string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
@@ -98,7 +100,7 @@ func (o *Origin) readLeftovers(row Row) {
 		return
 	}
 	o.SetRole = SetRole(row["active_role"])
-	o.Assignments += ",@caelus_sql=EXISTS(SELECT 1)" // which overwrites MariaDB's FOUND_ROWS()
+	o.ClearFoundRows = "@caelus_sql=EXISTS(SELECT 1)"
 	o.ClearHistory = []string{
 		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
 		"DO 0",

@@ -8,9 +8,11 @@ type Due struct {
 	Rollback string
 	// These are assignments: the login's after a reset, the lease's variables, and the commit mode.
 	Restore, Variables, Autocommit string
-	ClearHistory                   []string
-	Role, Schema                   string
-	Isolation, Begin               string
+	// ClearFoundRows is one more.
+	ClearFoundRows   string
+	ClearHistory     []string
+	Role, Schema     string
+	Isolation, Begin string
 	// Last is a statement that only ends the guard.
 	Last string
 
@@ -23,7 +25,7 @@ type Due struct {
 // AllowsCached reports whether a statement that is already prepared may be run now. It
 // would run even if its guard failed, which is harmless only if that is a precaution.
 func (d *Due) AllowsCached() bool {
-	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearHistory == nil && d.Role == "" &&
+	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearFoundRows == "" && d.ClearHistory == nil && d.Role == "" &&
 		d.Isolation == "" && d.Begin == "" && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
 }
 
@@ -97,7 +99,7 @@ func (f *Flight) listGuard(due *Due, link Link) {
 		f.add(Set, due.Variables)
 		f.add(Autocommit, prefixed("SET ", due.Autocommit))
 	} else { // one SET is less work for the server than several
-		f.add(Set, joined(joined(due.Restore, due.Variables), due.Autocommit))
+		f.add(Set, joined(joined(due.Restore, due.Variables), joined(due.Autocommit, due.ClearFoundRows)))
 	}
 	for _, statement := range due.ClearHistory {
 		f.add(ClearHistory, statement)

@@ -20,14 +20,20 @@ import (
 type debt uint8
 
 const (
-	owesReset         debt = 1 << iota
-	owesRestore            // of the login's settings, after a reset
-	owesLoginRole          // which a reset does not bring back
-	owesRollback           // options for the next transaction may have been left
-	owesUse                // the current schema, or the role, may not be what the record says
-	owesClearHistory       // before a statement reads the profiles
-	owesClearWarnings      // of a statement that was sent with a wrong id
+	owesReset          debt = 1 << iota
+	owesRestore             // of the login's settings, after a reset
+	owesLoginRole           // which a reset does not bring back
+	owesRollback            // options for the next transaction may have been left
+	owesUse                 // the current schema, or the role, may not be what the record says
+	owesClearHistory        // before a statement reads the profiles
+	owesClearFoundRows      // until a SELECT has overwritten it
+	owesClearWarnings       // of a statement that was sent with a wrong id
 )
+
+// overwritesFoundRows reports whether a statement is a plain SELECT, which does so if it succeeds.
+func overwritesFoundRows(effects sqlscan.Effects) bool {
+	return effects.Has(sqlscan.NeedsSchema) && !effects.Has(outcome.MayWrite|sqlscan.NotDML|sqlscan.ReadsPrevious)
+}
 
 // claim keeps the wall between schemas. It comes before a lease's first flight.
 func (s *Session) claim() {
@@ -44,7 +50,7 @@ func (s *Session) claim() {
 }
 
 func (s *Session) oweReset() {
-	s.owes |= owesReset | owesRestore | owesUse | owesClearHistory
+	s.owes |= owesReset | owesRestore | owesUse | owesClearHistory | owesClearFoundRows
 	if s.conn.Origin.HoldsRoles || s.ownerDid.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
 		s.owes |= owesLoginRole
 	}
@@ -70,6 +76,9 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 	}
 	if s.owes&owesClearHistory != 0 && effects.Has(sqlscan.ReadsHistory) {
 		due.ClearHistory = s.conn.Origin.ClearHistory
+	}
+	if s.owes&owesClearFoundRows != 0 && !overwritesFoundRows(effects) {
+		due.ClearFoundRows = s.conn.Origin.ClearFoundRows
 	}
 	if s.owes&owesClearWarnings != 0 {
 		due.Last = transport.ClearWarnings
@@ -177,6 +186,9 @@ func (s *Session) recordStep(kind flight.Kind) {
 	case flight.Set:
 		if due.Restore != "" {
 			s.owes, s.autocommit = s.owes&^owesRestore, Autocommit
+		}
+		if due.ClearFoundRows != "" {
+			s.owes &^= owesClearFoundRows
 		}
 		if due.Variables != "" {
 			s.variables.Changed(s.want)
