@@ -62,6 +62,10 @@ func (m *Move) endHolder(ctx context.Context, s *session) error {
 	}
 	// With no journal, a mover that fails must not take the move back from the caller who displaced it.
 	if m.Journal == nil && m.recovering && !slices.Contains(m.sessions, sessionID{s.host.Name, holder.Int64}) {
+		locked, err := s.lock(ctx) // a session that has just been closed keeps its lock for a moment
+		if locked || err != nil {
+			return err
+		}
 		return ErrTakenOver
 	}
 	if err := m.confirm(ctx); err != nil {

@@ -9,20 +9,18 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
-// NeedsFenceCheck reports whether a statement may be DDL on a server that has no read-only
-// schemas. There a move's fence cannot keep new tables out, so the statement's guard does.
-func NeedsFenceCheck(server *dialect.Facts, effects sqlscan.Effects) bool {
-	mayDefine := effects.Has(sqlscan.Prepares) && effects.Has(sqlscan.Commits|sqlscan.Several)
-	return mayDefine && !server.Proxied && lacksReadOnlySchemas(server)
-}
-
-func lacksReadOnlySchemas(f *dialect.Facts) bool {
-	if f.Product != dialect.MySQL && f.Product != dialect.Aurora {
-		return f.Product == dialect.MariaDB
+// NeedsFenceCheck reports whether a statement may be DDL, which its guard must keep out of a fenced
+// schema: MariaDB has no read-only schemas, and on MySQL a mover must lift that to work.
+// Earlier are the effects of the lease's other statements.
+func NeedsFenceCheck(server *dialect.Facts, effects, earlier sqlscan.Effects) bool {
+	if !effects.Has(sqlscan.Prepares) || server.Proxied || server.Product == dialect.TiDB {
+		return false
 	}
-	var major, minor, patch int
-	_, _ = fmt.Sscanf(f.Version, "%d.%d.%d", &major, &minor, &patch) // an odd version counts as old
-	return major < 8 || major == 8 && minor == 0 && patch < 22
+	// Several statements may begin a transaction, whose SET TRANSACTION the check would use up.
+	if effects.Has(sqlscan.Several) {
+		return !earlier.Has(sqlscan.SetsUp)
+	}
+	return effects.Has(sqlscan.Commits)
 }
 
 // ExplainFenceCheck gives the check's refusal the number of the fence's others, so that the call can follow its schema.

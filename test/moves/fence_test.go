@@ -86,7 +86,7 @@ func TestAStaleDropInCannotAddATable(t *testing.T) {
 	_, several := db.Exec("DO 1; CREATE TABLE added (id INT)")
 	_, prepared := db.Exec("CREATE TABLE added SELECT ? AS id", 1)
 	for _, err := range []error{several, prepared} {
-		if h.Number(err) != 1356 && h.Number(err) != 3989 {
+		if h.Number(err) != 1356 {
 			t.Errorf("a new table gave %v", err)
 		}
 	}
@@ -131,7 +131,13 @@ func TestTheFenceWaitsForAnOpenTransaction(t *testing.T) {
 
 func TestTheTargetAnswersNothingUntilItOpens(t *testing.T) {
 	s := newScene(t)
-	h.Check(t, s.process().Move(t.Context(), "db2", at("opening", func() {
+	mover := s.process()
+	s.cfg.Hosts[1].Schemas = []string{s.schema}
+	early := s.process()
+	h.Check(t, mover.Move(t.Context(), "db2", at("opening", func() {
+		if _, err := early.Exec(t.Context(), "CREATE TABLE added (id INT)"); h.Number(err) != 1356 {
+			t.Errorf("a new table gave %v", err)
+		}
 		for _, call := range []string{"INSERT INTO " + s.schema + ".log VALUES (1)", "SELECT * FROM " + s.schema + ".log"} {
 			if _, err := s.db2.Admin.Exec(call); h.Number(err) != 1356 {
 				t.Errorf("%s gave %v", call, err)
