@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +41,7 @@ type leader struct {
 // lead returns when ctx ends or another member has taken over. After any other failure it reads everything again.
 func lead(ctx context.Context, p *Participant, lease clientv3.LeaseID, revision int64) {
 	for {
-		l := &leader{Participant: p, lease: lease, revision: revision}
+		l := &leader{Participant: p, lease: lease, revision: revision, ledger: newLedger()}
 		err := l.run(ctx)
 		if errors.Is(err, errDeposed) || !store.Pause(ctx, store.RetryAfter) {
 			return
@@ -76,14 +75,13 @@ func (l *leader) run(ctx context.Context) error {
 	l.reaper = newReaper(ctx, l.Participant, &workers)
 	for {
 		began := time.Now()
-		settled, err := l.round(ctx)
-		if err != nil {
+		if err := l.round(ctx); err != nil {
 			return err
 		}
 		l.pace = max(time.Since(began), l.pace/2)
 		// Resting for as long as it worked, a leader takes at most half a processor.
 		store.Pause(ctx, min(time.Since(began), recheckEvery))
-		if err := l.awaitNews(ctx, changes, settled); err != nil {
+		if err := l.awaitNews(ctx, changes); err != nil {
 			return err
 		}
 	}
@@ -109,6 +107,9 @@ func (l *leader) load(ctx context.Context) (int64, error) {
 		l.logger().Error("caelusetcd: cannot divide the budget", "error", err)
 		return 0, errDeposed
 	}
+	for _, r := range l.records {
+		l.ledger.noteAll(r.Ask)
+	}
 	l.alive = map[string]bool{}
 	for _, kv := range reply.Responses[2].GetResponseRange().Kvs {
 		l.alive[strings.TrimPrefix(string(kv.Key), s.MemberKey(""))] = true
@@ -116,9 +117,9 @@ func (l *leader) load(ctx context.Context) (int64, error) {
 	return reply.Header.Revision, nil
 }
 
-func (l *leader) awaitNews(ctx context.Context, changes chan []*clientv3.Event, settled bool) error {
+func (l *leader) awaitNews(ctx context.Context, changes chan []*clientv3.Event) error {
 	var recheck <-chan time.Time
-	if !settled {
+	if len(l.ledger.due) > 0 {
 		recheck = time.After(min(max(10*l.pace, recheckEvery), time.Second))
 	}
 	var events []*clientv3.Event
@@ -139,56 +140,64 @@ func (l *leader) awaitNews(ctx context.Context, changes chan []*clientv3.Event, 
 	return nil
 }
 
-func (l *leader) note(event *clientv3.Event) error {
+func (l *leader) note(event *clientv3.Event) (err error) {
 	deleted := event.Type == clientv3.EventTypeDelete
 	id, isAsk := strings.CutPrefix(string(event.Kv.Key), l.store.AskKey(""))
 	if !isAsk {
-		id = strings.TrimPrefix(id, l.store.MemberKey(""))
-		l.alive[id] = true
-		if deleted {
-			delete(l.alive, id)
-		}
+		l.notePresence(strings.TrimPrefix(id, l.store.MemberKey("")), !deleted)
 		return nil
 	}
-	if !deleted {
-		return recordOf(l.records, id).setAsk(event.Kv)
+	if deleted && l.records[id] == nil {
+		return nil
 	}
-	if r := l.records[id]; r != nil {
+	r := recordOf(l.records, id)
+	was := r.Ask
+	if deleted {
 		r.Ask, r.askRevision = Ask{}, 0
+	} else {
+		err = r.setAsk(event.Kv)
 	}
-	return nil
+	l.ledger.noteChange(was, r.Ask, r.Grant)
+	return err
 }
 
-// round writes what has changed, and reports whether nothing more will without news.
-func (l *leader) round(ctx context.Context) (settled bool, err error) {
+func (l *leader) notePresence(id string, alive bool) {
+	if r := l.records[id]; r != nil && alive != l.alive[id] {
+		l.ledger.noteAll(r.Ask)
+	}
+	l.alive[id] = true
+	if !alive {
+		delete(l.alive, id)
+	}
+}
+
+// round writes what has changed.
+func (l *leader) round(ctx context.Context) error {
 	if !l.seated() {
-		return false, l.resign(ctx)
+		return l.resign(ctx)
 	}
 	if err := l.reap(ctx); err != nil {
-		return false, err
+		return err
 	}
-	grants, settled := l.ledger.divide(time.Now(), l.revision, l.records, l.alive, &l.reaper)
 	var ops []clientv3.Op
-	for _, id := range slices.Sorted(maps.Keys(l.records)) {
-		r := l.records[id]
-		grant, live := grants[id]
-		switch {
-		case r.askRevision == 0: // it has left
+	for id, r := range l.records {
+		if r.askRevision == 0 { // it has left
 			delete(l.records, id)
 			ops = append(ops, clientv3.OpDelete(l.store.GrantKey(id)))
-		case live && (grant.Answers != r.Grant.Answers || !maps.Equal(grant.Seats, r.Grant.Seats)):
-			r.Grant = grant
-			ops = append(ops, clientv3.OpPut(l.store.GrantKey(id), store.Encode(grant)))
 		}
+	}
+	for id, grant := range l.ledger.divide(time.Now(), l.revision, l.records, l.alive, &l.reaper) {
+		l.records[id].Grant = grant
+		ops = append(ops, clientv3.OpPut(l.store.GrantKey(id), store.Encode(grant)))
 	}
 	for len(ops) > 0 {
 		n := fitting(ops)
 		if _, err := l.commit(ctx, ops[:n]); err != nil {
-			return false, err
+			return err
 		}
 		ops = ops[n:]
 	}
-	return settled, nil
+	return nil
 }
 
 func fitting(ops []clientv3.Op) (n int) {

@@ -140,12 +140,8 @@ func (p *Participant) hasNews() bool {
 	if p.uncertain || len(p.draft.Seats) != len(p.written.Seats) {
 		return true
 	}
-	for id, now := range p.draft.Seats {
-		was, grant := p.written.Seats[id], p.grant.Seats[id]
-		if now.Total != was.Total || now.Want != was.Want || now.RollCall > was.RollCall || now.Client != was.Client {
-			return true
-		}
-		if charge(now, p.draft.Seen, grant) != charge(was, p.written.Seen, grant) {
+	for id := range p.draft.Seats {
+		if isNews(id, p.written, p.draft, p.grant) {
 			return true
 		}
 	}

@@ -80,6 +80,15 @@ func charge(ask SeatAsk, seen int64, grant SeatGrant) int {
 	return max(grant.Share, ask.Holds)
 }
 
+// isNews reports whether one ask says more of a seat than an earlier one did.
+func isNews(id SeatID, was, now Ask, grant Grant) bool {
+	before, after := was.Seats[id], now.Seats[id]
+	if after.Total != before.Total || after.Want != before.Want || after.RollCall > before.RollCall || after.Client != before.Client {
+		return true
+	}
+	return charge(after, now.Seen, grant.Seats[id]) != charge(before, was.Seen, grant.Seats[id])
+}
+
 // A Record is a member's ask and its grant.
 type Record struct {
 	Ask   Ask
