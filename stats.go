@@ -116,7 +116,7 @@ type ServerStats struct {
 	DialFailures uint64
 
 	Statements     uint64 // the callers', sent
-	SchemaSwitches uint64 // USE commands
+	SchemaSwitches uint64 // changes of the current schema
 	GroupChanges   uint64 // changes of autocommit
 	CacheHits      uint64
 	CacheMisses    uint64

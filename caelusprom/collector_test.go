@@ -21,9 +21,10 @@ import (
 func TestCountersFollowWhatWasSent(t *testing.T) {
 	harness.EachObservable(t, 1, func(t *testing.T, r *dbtest.Rig, source caelus.Observable, dbs []*sql.DB) {
 		registry := register(t, source)
-		for i, db := range dbs {
+		for _, db := range dbs {
+			stmt := harness.Must(db.Prepare(harness.ReadWho))(t) // which every server caches
 			for range 3 {
-				harness.Want(t.Context(), t, db, r.Schemas[i], harness.ReadWho, 1)
+				harness.Must(stmt.Exec(1))(t)
 			}
 		}
 		tx := harness.Must(dbs[1].Begin())(t)
@@ -37,9 +38,9 @@ func TestCountersFollowWhatWasSent(t *testing.T) {
 			"caelus_max_connections": 1, "caelus_max_idle_connections": 1, "caelus_min_connections": 0,
 			"caelus_connections state=idle": 1, "caelus_connections": 1,
 			"caelus_dials_total": 1, "caelus_dial_failures_total": 0,
-			"caelus_acquires_total": 7, "caelus_statements_total": 7, "caelus_prepared_statements": 2,
+			"caelus_acquires_total": 9, "caelus_statements_total": 7, "caelus_prepared_statements": 1,
 			"caelus_statement_cache_hits_total": 4, "caelus_statement_cache_misses_total": 2,
-			"caelus_switches_total kind=schema": 2, "caelus_switches_total kind=autocommit": 1,
+			"caelus_switches_total kind=schema": 2, "caelus_switches_total kind=autocommit": 0, "caelus_cleanups_total kind=reset": 1,
 		})
 		got.wantSeries(t, "caelus_schema_statements_total", 0)
 		got.wantSeries(t, "caelus_replica_lag_seconds", 0)

@@ -3,6 +3,7 @@ module github.com/caelus/caelus/observetest
 go 1.25.0
 
 require (
+	github.com/XSAM/otelsql v0.44.0
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/caelus/caelus v0.0.0

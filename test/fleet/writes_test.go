@@ -235,3 +235,16 @@ func TestWithoutGTIDsReadsGoToThePrimaryForAWhile(t *testing.T) {
 		t.Errorf("the replica served after %v", took)
 	}
 }
+
+func TestAReadSeesWhatABatchHasCommitted(t *testing.T) {
+	c := newCluster(t, 1)
+	h.Check(t, c.replicas[0].CatchUp(t.Context(), c.Server))
+	h.Check(t, c.replicas[0].StopReplication(t.Context()))
+	var user caelus.Writes
+	var b caelus.Batch
+	b.Exec("UPDATE t SET v=? WHERE id=1", 7)
+	h.Check(t, b.Run(c.as(&user), c.db))
+	if c.load(h.Must(user.MarshalText())(t), 1, 7) {
+		t.Error("a replica that lacks the batch served the read")
+	}
+}
