@@ -66,7 +66,8 @@ func (s *Session) End(how Parting) (v Verdict) {
 func (s *Session) endWork() {
 	s.closeIfTorn()
 	s.abandonRows(ErrReleased)
-	unsure := (s.staleStatus || s.conn.Proxied) && s.did.Has(sqlscan.Calls|sqlscan.Alters|sqlscan.Commits)
+	mayHaveBegun := s.did.Has(sqlscan.Calls|sqlscan.Alters) || s.conn.Chains && s.did.Has(sqlscan.Commits)
+	unsure := mayHaveBegun && (s.staleStatus || s.conn.Proxied)
 	if !s.tx.OwesEnd() && s.did.Has(sqlscan.NotDML) && (unsure || s.conn.InTransaction()) {
 		s.tx.State = txstate.Begun
 	}

@@ -210,7 +210,10 @@ func (s *Session) rollback(timeout time.Duration) error {
 	if tell, err := s.mustTellServer(); !tell {
 		return err
 	}
-	a := attempt{sql: "ROLLBACK", began: s.server.TraceStart()}
+	a := attempt{sql: "ROLLBACK"}
+	if s.txContext != nil { // it is the caller's, and not the pool's own
+		a.began = s.server.TraceStart()
+	}
 	s.watch.Start(background, timeout, 0, a.sql)
 	err := s.conn.Command(s.conn.Rollback)
 	s.endWatch()
@@ -218,5 +221,5 @@ func (s *Session) rollback(timeout time.Duration) error {
 	if err != nil { // what is open could be committed by the next borrower
 		err = s.markLostAfter(err)
 	}
-	return s.finish(cmp.Or(s.txContext, background), &a, err)
+	return s.finish(s.txContext, &a, err)
 }
