@@ -236,6 +236,10 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	if step.Text == move.FenceCheck {
 		return s.commandFailed(move.ExplainFenceCheck(err, s.Schema.Load().Name))
 	}
+	killed := s.conn.Means(err, dialect.Interrupted)
+	if killed && step == &f.Prepare { // MySQL 5.7 keeps such a kill for the next statement
+		_ = s.conn.Command(transport.Noop)
+	}
 	out := s.commandFailed(err)
 	if step == &f.Prepare || step.Kind == flight.Name {
 		s.unprepared = f.Text
@@ -244,7 +248,6 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	if out.Fate != outcome.Refused {
 		return out
 	}
-	killed := s.conn.Means(err, dialect.Interrupted)
 	switch {
 	case s.conn.Means(err, dialect.Syntax) && !f.Apart:
 		return outcome.Retry(outcome.Unguardable, err)

@@ -179,6 +179,9 @@ func (s *scene) current(f form) context.Context {
 
 func TestAWriteRunsAtMostOnceAndTellsTheTruthWhereverItsFlightFails(t *testing.T) {
 	h.Slow(t)
+	if dbtest.Shared(t).IsMySQL57() {
+		t.Skip("this build can keep a killed connection's thread for ever")
+	}
 	eachForm(t, func(t *testing.T, s *scene, f form) {
 		points := len(strings.Fields(strings.ReplaceAll(f.wire, "|", "")))
 		var errs []error

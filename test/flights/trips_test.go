@@ -108,6 +108,9 @@ func TestWorkTakesNoMoreTripsThanItMust(t *testing.T) {
 	for _, w := range workloads {
 		for _, encrypted := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, TLS %v", w.name, encrypted), func(t *testing.T) {
+				if encrypted && r.Server.IsMySQL57() {
+					t.Skip("this build's TLS is too old for Go")
+				}
 				s, trips := countedScene(t, r, encrypted, w.change)
 				for i := range w.learning + rounds {
 					if i == w.learning {
