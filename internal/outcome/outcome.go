@@ -36,8 +36,9 @@ const (
 	Unescapable
 	// Unguardable means that the server did not take the guard as one query.
 	Unguardable
-	// NoRoom means that the server is at its limit of statements, and NoRoomOfOurs that this pool holds none of them.
+	// NoRoom means that the server is at its limit of statements.
 	NoRoom
+	// NoRoomOfOurs is NoRoom when this pool holds none of them.
 	NoRoomOfOurs
 
 	// NoSchema is the obstacle of a call that was Refused because its schema or role does not exist.

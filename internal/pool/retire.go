@@ -68,6 +68,19 @@ func (p *Pool[T]) Condemn(c *Slot[T], t Ticket, why Reason) bool {
 	return false
 }
 
+// Evict frees the place of a condemned connection that the caller has ended, whose borrower
+// may take long to notice. Hooks.Close is still called when the lease ends.
+func (p *Pool[T]) Evict(c *Slot[T], t Ticket) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.LentAs(t) && p.unlist(c, c.retireReason) {
+		c.evicted = true
+		now := p.now()
+		p.closeAccount(c, now)
+		p.settle(now)
+	}
+}
+
 // Recycle replaces every connection, the borrowed ones as they come back.
 func (p *Pool[T]) Recycle(why Reason) {
 	p.mu.Lock()
@@ -83,7 +96,7 @@ func (p *Pool[T]) Recycle(why Reason) {
 // against the cap until it is closed.
 func (p *Pool[T]) retire(c *Slot[T], w word, why Reason) {
 	c.word.Store(uint64(w.in(retired)))
-	if !p.unlist(c, why) {
+	if !p.unlist(c, why) && !c.evicted {
 		return
 	}
 	p.closing++
@@ -98,7 +111,7 @@ func (p *Pool[T]) retire(c *Slot[T], w word, why Reason) {
 	}()
 }
 
-// unlist reports false for a connection that was abandoned.
+// unlist reports false for a connection that was abandoned or evicted.
 func (p *Pool[T]) unlist(c *Slot[T], why Reason) bool {
 	old := p.list()
 	i := slices.Index(old, c)

@@ -30,6 +30,7 @@ type Slot[T any] struct {
 	account      account[T]
 	stay         stay[T]
 	retireReason Reason // while it is marked as condemned
+	evicted      bool   // it is borrowed, but no longer listed
 	dialedAt     time.Duration
 	lifeSpan     float64 // this connection's share of MaxLifetime
 	seen         word    // the word at the last housekeeping,

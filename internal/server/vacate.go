@@ -14,7 +14,11 @@ func (s *Server) StopLeases(schema string) {
 	for _, loan := range s.pool.Loans() {
 		// Once condemned, the connection is lent to nobody else.
 		if c := loan.Slot.Value; c.Session.Schema.Load().Name == schema && s.pool.Condemn(loan.Slot, loan.Ticket, pool.Paused) {
-			stops.Go(func() { c.Session.StopIfIn(schema) })
+			stops.Go(func() {
+				if c.Session.StopIfIn(schema); c.Session.Stopped() && !c.Session.Lingers() {
+					s.pool.Evict(loan.Slot, loan.Ticket)
+				}
+			})
 		}
 	}
 	stops.Wait()

@@ -103,7 +103,9 @@ func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, co
 	s.victim = shared.Control.Aim(conn)
 	s.watch.Init(s.victim, s.where)
 	s.cache.Init(&shared.Budget, tags, &counts.Cache)
-	shared.Budget.Record(conn.Room)
+	if shared.Budget.Open() == 0 { // otherwise ours may have changed since the dial read the server's count
+		shared.Budget.Record(conn.Room)
+	}
 	shared.keepsTypes.Store(conn.KeepsTypes)
 	s.autocommit = Autocommit
 	if conn.Origin.Schema != "" {

@@ -153,7 +153,7 @@ func TestAutoKeepsOnlyWhatIsCertainToEqualANewPrepare(t *testing.T) {
 }
 
 func TestAStatementThatRaisesAnErrorOfThePoolsOwnRunsOnce(t *testing.T) {
-	eachPath(t, 1, func(t *testing.T, f *fleet) {
+	eachPath(t, 1, func(_ *testing.T, f *fleet) {
 		f.define(0, `CREATE TABLE runs (n INT) ENGINE=MEMORY;
 			CREATE PROCEDURE fail(number INT) BEGIN INSERT INTO runs VALUES (number); SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO=number; END;
 			CREATE TRIGGER refuse BEFORE UPDATE ON t FOR EACH ROW CALL fail(NEW.v)`)

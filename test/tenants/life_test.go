@@ -69,6 +69,23 @@ func TestDropEndsTheTenantsWorkAndNoOneElses(t *testing.T) {
 	h.WantError(t, leaving.Drop(ctx), caelus.ErrUnknownSchema)
 }
 
+func TestDropNeedsNoConnectionBackFromTheTenant(t *testing.T) {
+	r := dbtest.New(t, 2)
+	pool, db := h.Pool(t, byPattern(r, 2))
+	ctx := h.Within(t, 20*time.Second)
+	leaving := tenantOf(t, pool, r.Schemas[0])
+	open := []*caelus.Tx{h.Must(leaving.Begin(ctx))(t), h.Must(leaving.Begin(ctx))(t)}
+	h.Must(open[0].Exec(ctx, "UPDATE t SET v = 1 WHERE id = 1"))(t)
+
+	h.Check(t, leaving.Drop(ctx))
+	staying := caelus.WithSchema(ctx, r.Schemas[1])
+	h.Want(staying, t, db, r.Schemas[1], "SELECT DATABASE()")
+	h.WantError(t, open[0].Commit(ctx), caelus.ErrConnLost)
+	_ = open[1].Rollback(ctx)
+	h.Want(staying, t, db, r.Schemas[1], "SELECT DATABASE()")
+	h.Check(t, pool.Shutdown(ctx))
+}
+
 func TestDropWorksBehindAPauseAndLeavesItInPlace(t *testing.T) {
 	r := dbtest.New(t, 1)
 	cfg := byPattern(r, 1)
