@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 const busyThreads = "SELECT ID AS id FROM information_schema.PROCESSLIST WHERE COMMAND <> 'Sleep' AND ID <> CONNECTION_ID() AND "
@@ -35,6 +36,12 @@ func (f *Facts) KillsByThread(c Conn, scope string) (bool, error) {
 // IsBusy reports whether the server lists that thread as running a command.
 func IsBusy(c Conn, thread uint64) (bool, error) {
 	rows, err := c.Select(fmt.Sprintf("%sID = %d LIMIT 1", busyThreads, thread))
+	return len(rows) > 0, err
+}
+
+// IsAsleep reports whether the server lists that thread as having waited so long for a command.
+func IsAsleep(c Conn, thread uint64, least time.Duration) (bool, error) {
+	rows, err := c.Select(fmt.Sprintf("SELECT ID AS id FROM information_schema.PROCESSLIST WHERE COMMAND = 'Sleep' AND TIME >= %.0f AND ID = %d LIMIT 1", least.Seconds(), thread))
 	return len(rows) > 0, err
 }
 

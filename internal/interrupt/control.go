@@ -112,6 +112,20 @@ func (c *Control) within(ctx context.Context, control *transport.Conn, use func(
 	return control.Within(ctx, func() error { return use(control) })
 }
 
+// Asleep reports whether the server shows that a pooled connection has run nothing for that long.
+func (c *Control) Asleep(ctx context.Context, conn *transport.Conn, least time.Duration) (asleep bool) {
+	err := c.with(ctx, conn, canKill, func(control *transport.Conn) error {
+		return c.within(ctx, control, func(control *transport.Conn) error {
+			thread, err := control.ThreadOf(control, &conn.Facts)
+			if err == nil {
+				asleep, err = dialect.IsAsleep(control, thread, least)
+			}
+			return err
+		})
+	})
+	return asleep && err == nil
+}
+
 // Aim returns a pooled connection as a Victim of this Control.
 func (c *Control) Aim(conn *transport.Conn) Victim { return target{c, conn} }
 

@@ -23,6 +23,7 @@ type Conn struct {
 	successor atomic.Pointer[successor]
 	counts    *session.Counts
 	transport *transport.Conn
+	stall     stall
 }
 
 func (s *Server) dial(ctx context.Context, slot *pool.Slot[*Conn]) (*Conn, error) {

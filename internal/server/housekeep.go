@@ -12,8 +12,9 @@ const rereadBudgetEvery = 5 * time.Second
 
 // chores is what the housekeeper remembers about a server. Only it touches them.
 type chores struct {
-	listenedAt   time.Time
-	budgetAgedAt time.Time
+	listenedAt        time.Time
+	lookedForStallsAt time.Time
+	budgetAgedAt      time.Time
 }
 
 // Housekeep returns how soon it should be called again. It waits for no network call, so one dead host delays no other.
@@ -23,6 +24,7 @@ func (s *Server) Housekeep() time.Duration {
 	s.shared.Control.CloseIfIdle()
 	s.dateAnswers()
 	s.tendBudget()
+	s.endStalls()
 	if plan.LeakThreshold > 0 {
 		s.reportLeaks(plan.LeakThreshold)
 	}

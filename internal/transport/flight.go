@@ -37,6 +37,13 @@ const (
 // Progress may be called by any goroutine.
 func (c *Conn) Progress() Progress { return Progress(c.tap.progress.Load()) }
 
+// AwaitsNextResult returns a number for the wait, if the connection is waiting between two results of a
+// guard's query, and otherwise zero. Any goroutine may call it.
+func (c *Conn) AwaitsNextResult() uint32 {
+	waits := c.tap.waits.Load()
+	return waits * (waits & 1)
+}
+
 // maxQuery keeps a guarded text within one packet. A larger one takes long enough for a trip not to matter.
 const maxQuery = 1 << 20
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -33,6 +34,9 @@ type replies struct {
 	single  bool // it must not read past the end of one, since another command's reply follows
 	head    [headerSize + 24]byte
 	at      int // in the present one
+
+	promised bool          // the last reply said that another result follows, and none of that has come
+	waits    atomic.Uint32 // odd during a wait for it
 
 	recording bool
 	recorded  []byte
@@ -86,7 +90,7 @@ func (t *tap) accept(l *lead, payload []byte) error {
 			return err
 		}
 	}
-	l.Answered = true
+	l.Answered, t.promised = true, l.followed && len(t.unread) == 0
 	t.answered++
 	if l.place == 0 {
 		return nil
@@ -163,7 +167,7 @@ func (t *tap) fill() error {
 		t.buffer = make([]byte, max(readAhead, 2*len(t.buffer)))
 	}
 	kept := copy(t.buffer, t.unread)
-	n, err := t.Conn.Read(t.buffer[kept:])
+	n, err := t.receive(t.buffer[kept:])
 	t.unread = t.buffer[:kept+n]
 	if n > 0 {
 		return nil
@@ -172,6 +176,16 @@ func (t *tap) fill() error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
+}
+
+func (t *tap) receive(p []byte) (int, error) {
+	if !t.promised {
+		return t.Conn.Read(p)
+	}
+	t.promised = false
+	t.waits.Add(1)
+	defer t.waits.Add(1)
+	return t.Conn.Read(p)
 }
 
 // pass gives the driver the reply to its own command.
@@ -195,7 +209,7 @@ func (t *tap) pass(p []byte) (n int, err error) {
 		n = copy(p, t.unread)
 		t.unread = t.unread[n:]
 	} else {
-		n, err = t.Conn.Read(p)
+		n, err = t.receive(p)
 	}
 	if t.shift != 0 || t.follows || t.single {
 		t.follow(p[:n])

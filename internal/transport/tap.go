@@ -14,7 +14,7 @@ const maxKeptBuffer = 32 << 10
 // the driver's next write, and takes their replies off the front of the next read, so that the
 // driver sees only its own command's. On a compressed connection it only passes bytes on.
 //
-// Only the connection's holder uses it, but for progress.
+// Only the connection's holder uses it, but for progress and waits.
 type tap struct {
 	net.Conn
 	status       *uint16 // the driver's copy of the server's flags

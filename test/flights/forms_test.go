@@ -218,15 +218,9 @@ func TestAStormOfKillsLeavesEveryWriteAccountedFor(t *testing.T) {
 				defer close(calm)
 				s.killQueries(storm)
 			}()
-			// A kill between a text and its guard ends the query with no further reply. Nothing
-			// follows a text in its write to show that, so only a timeout ends such a call.
-			mayHang, patience := f.name == "text", 20*time.Second
-			if mayHang {
-				patience = time.Second
-			}
 			var done, doubted [2]int
 			for i := 0; storm.Err() == nil; i++ {
-				ctx := caelus.WithQueryTimeout(caelus.WithShard(t.Context(), i%2), patience)
+				ctx := caelus.WithQueryTimeout(caelus.WithShard(t.Context(), i%2), 45*time.Second)
 				var err error
 				if f.send != nil {
 					err = f.send(ctx, s, bump, 1)
@@ -236,7 +230,7 @@ func TestAStormOfKillsLeavesEveryWriteAccountedFor(t *testing.T) {
 				switch {
 				case err == nil:
 					done[i%2]++
-				case errors.Is(err, context.DeadlineExceeded) && !mayHang:
+				case errors.Is(err, context.DeadlineExceeded):
 					t.Errorf("a call hung: %v", err)
 					doubted[i%2]++
 				case errors.Is(err, caelus.ErrOutcomeUnknown):
