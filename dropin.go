@@ -11,10 +11,10 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/sqldriver"
 )
 
@@ -90,7 +90,7 @@ type sharedHost struct {
 
 func (d *dropInFleet) connector(parsed config.DropIn) *sqldriver.Connector {
 	h := d.join(parsed)
-	return sqldriver.Fixed(sqlDriver{}, route.At(h.Host, session.NewSchema(parsed.Schema)), func() { d.leave(h) })
+	return sqldriver.Fixed(sqlDriver{}, route.At(h.Host, borrow.NewSchema(parsed.Schema)), func() { d.leave(h) })
 }
 
 // connect returns a connection that keeps its pool open by itself.

@@ -7,7 +7,6 @@ import (
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // The pool's errors, for [errors.Is]. An error from the server is not among them:
@@ -37,16 +36,16 @@ var (
 	// ErrNoReplica is for [WithReplica] when no replica is healthy and replica_fallback is false.
 	ErrNoReplica = fleet.ErrNoReplica
 	// ErrSessionState is for a call that counts on what another call left on a connection.
-	ErrSessionState = session.ErrSessionState
+	ErrSessionState = outcome.ErrSessionState
 	// ErrRoleSwitch is for a text that, under schema_role, could make another role active or grant one.
-	ErrRoleSwitch = session.ErrRoleSwitch
+	ErrRoleSwitch = outcome.ErrRoleSwitch
 	// ErrBusy is for a call on a connection whose rows are still open, or a second transaction on it.
-	ErrBusy = session.ErrBusy
+	ErrBusy = outcome.ErrBusy
 	// ErrReleased is for a [Conn] that is used after [Conn.Release].
-	ErrReleased = session.ErrReleased
+	ErrReleased = outcome.ErrReleased
 	// ErrTxAborted is for the calls in a transaction that can only be rolled back:
 	// after the server has rolled it back, as for a deadlock, whose error it wraps, or after a cancelled query that wrote.
-	ErrTxAborted = session.ErrTxAborted
+	ErrTxAborted = outcome.ErrTxAborted
 )
 
 // ErrRowsAffected is for a [Batch] that was rolled back because a statement did not meet its [BatchResult.Affects].
@@ -55,10 +54,10 @@ var ErrRowsAffected = batch.ErrRowsAffected
 // After one of these, the call may have been sent.
 var (
 	// ErrClosed is for a call on, or stopped by, a pool that is closed.
-	ErrClosed = session.ErrClosed
+	ErrClosed = outcome.ErrClosed
 	// ErrConnLost is for a connection that was lost after its borrower had used
 	// it. Its transaction is rolled back, and every later call on it fails.
-	ErrConnLost = session.ErrConnLost
+	ErrConnLost = outcome.ErrConnLost
 	// ErrOutcomeUnknown marks, beside its cause, an error after which the work may or
 	// may not be committed: a commit, or a statement outside a transaction, whose
 	// reply was lost. Retry only work that is safe to do twice.

@@ -5,10 +5,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // A RouteKind says how a [Route] names its schema.
@@ -36,7 +36,7 @@ type Route struct {
 // String describes the route, as in `shard 7` or `schema "acme" (replica)`.
 func (r Route) String() string {
 	text := route.Route{
-		Kind: route.Kind(r.Kind), Shard: r.Shard, IntKey: r.IntKey, StringKey: r.StringKey, Schema: session.NewSchema(r.Schema),
+		Kind: route.Kind(r.Kind), Shard: r.Shard, IntKey: r.IntKey, StringKey: r.StringKey, Schema: borrow.NewSchema(r.Schema),
 	}.String()
 	if r.Replica {
 		text += " (replica)"

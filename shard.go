@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/session"
@@ -125,7 +126,7 @@ func (s *Shard) BeginTx(ctx context.Context, opts *sql.TxOptions) (*Tx, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := lease.Take(ctx, s.target, session.TxIntent())
+	l, err := lease.Take(ctx, s.target, borrow.TxIntent())
 	if err == nil {
 		err = l.Begin(ctx, options)
 	}

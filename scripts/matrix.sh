@@ -16,7 +16,7 @@ run() {
 	CAELUS_CLUSTERS=1 CAELUS_MYSQLD=$mysqld go test -race -count=1 -p 1 -timeout 30m "$@" || failed="$failed, $name"
 }
 
-set -- ./test/matrix ./test/sharing ./test/sessions ./test/fleet ./test/tenants ./internal/check
+set -- ./test/matrix ./test/sharing ./test/sessions ./test/flights ./test/fleet ./test/tenants ./internal/check
 run MariaDB "" "$@"
 for version in ${MYSQL_VERSIONS-5.7.20 8.0.33 8.4.2 9.6.0}; do
 	mysqld=$(scripts/tool.sh mysqld "$version")

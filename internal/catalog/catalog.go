@@ -8,6 +8,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/roles"
@@ -24,17 +25,17 @@ func needAdminRole(h *fleet.Host) error {
 	return nil
 }
 
-// borrow takes a connection to a host's primary, on which any admin_role is active.
-func borrow(ctx context.Context, h *fleet.Host) (lease.Lease, error) {
+// takeCatalog takes a connection to a host's primary, on which any admin_role is active.
+func takeCatalog(ctx context.Context, h *fleet.Host) (lease.Lease, error) {
 	if err := needAdminRole(h); err != nil {
 		return lease.Lease{}, err
 	}
-	return lease.Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, session.Catalog), session.PingIntent())
+	return lease.Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, borrow.Catalog), borrow.PingIntent())
 }
 
 // change runs work on a connection whose statements can name the schema.
 func change(ctx context.Context, at route.Place, work func(roles.Query) error) error {
-	l, err := borrow(ctx, at.Host)
+	l, err := takeCatalog(ctx, at.Host)
 	if err != nil {
 		return err
 	}

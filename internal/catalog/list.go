@@ -41,7 +41,7 @@ func List(ctx context.Context, t *route.Table) ([]string, error) {
 }
 
 func schemasOn(ctx context.Context, h *fleet.Host) ([]string, error) {
-	l, err := borrow(ctx, h)
+	l, err := takeCatalog(ctx, h)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func schemasOn(ctx context.Context, h *fleet.Host) ([]string, error) {
 
 // checkSight tells a host that has no tenants from one whose admin_role cannot see them.
 func checkSight(ctx context.Context, h *fleet.Host) error {
-	l, err := borrow(ctx, h)
+	l, err := takeCatalog(ctx, h)
 	if err != nil {
 		return err
 	}

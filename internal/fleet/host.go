@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/server"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/writes"
 )
 
@@ -35,7 +35,7 @@ func (h *Host) Members() []*Member { return append([]*Member{h.primary}, *h.repl
 
 // Acquire borrows a connection for a schema, on a server of that role. With no
 // role, it takes the context's.
-func (h *Host) Acquire(ctx context.Context, schema *session.Schema, intent session.Intent, role Role) (server.Loan, error) {
+func (h *Host) Acquire(ctx context.Context, schema *borrow.Schema, intent borrow.Intent, role Role) (server.Loan, error) {
 	if err := ctx.Err(); err != nil {
 		return server.Loan{}, err
 	}

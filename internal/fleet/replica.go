@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/server"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // ErrNoReplica is exported and documented by the root package.
@@ -120,7 +120,7 @@ func (h *Host) leastBusy(tried []*Member, fresh bool) (best *Member) {
 }
 
 // acquireReplica also returns the lender, or nil if that is not a replica.
-func (h *Host) acquireReplica(ctx context.Context, schema *session.Schema, intent session.Intent, fresh bool) (*Member, server.Loan, error) {
+func (h *Host) acquireReplica(ctx context.Context, schema *borrow.Schema, intent borrow.Intent, fresh bool) (*Member, server.Loan, error) {
 	var tried []*Member
 	var failures []error
 	for {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/writes"
@@ -18,7 +19,7 @@ const (
 
 // acquireCaughtUp borrows from a replica that has the log's commits, and otherwise
 // from the primary. It waits for one replica only.
-func (h *Host) acquireCaughtUp(ctx context.Context, schema *session.Schema, intent session.Intent, log *writes.Log) (server.Loan, error) {
+func (h *Host) acquireCaughtUp(ctx context.Context, schema *borrow.Schema, intent borrow.Intent, log *writes.Log) (server.Loan, error) {
 	mark := log.Mark(h.Plan().Name)
 	if !mark.Owed() && !writes.Recent(mark.Unplaced, h.Plan().MaxReplicaLag) {
 		m, loan, err := h.acquireReplica(ctx, schema, intent, len(mark.Position) > 0)
@@ -34,7 +35,7 @@ func (h *Host) acquireCaughtUp(ctx context.Context, schema *session.Schema, inte
 	return loan, err
 }
 
-func (m *Member) catchUp(ctx context.Context, loan server.Loan, intent session.Intent, mark writes.Mark) bool {
+func (m *Member) catchUp(ctx context.Context, loan server.Loan, intent borrow.Intent, mark writes.Mark) bool {
 	wait := writes.CatchUpWithin
 	if m.replica.trails() {
 		wait = trailingWait

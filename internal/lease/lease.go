@@ -9,6 +9,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/caelus/caelus/internal/batch"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
@@ -25,12 +26,12 @@ type Lease struct {
 }
 
 // Take borrows the connection on which the intent is cheapest.
-func Take(ctx context.Context, target *route.Target, intent session.Intent) (Lease, error) {
+func Take(ctx context.Context, target *route.Target, intent borrow.Intent) (Lease, error) {
 	return TakeWith(ctx, target, intent, vars.From(ctx))
 }
 
 // TakeWith is Take for a lease with these variables.
-func TakeWith(ctx context.Context, target *route.Target, intent session.Intent, set *vars.Set) (Lease, error) {
+func TakeWith(ctx context.Context, target *route.Target, intent borrow.Intent, set *vars.Set) (Lease, error) {
 	if err := set.Err(); err != nil {
 		return Lease{}, err
 	}
@@ -48,7 +49,7 @@ func TakeAny(ctx context.Context, target *route.Target) (Lease, error) {
 			return Lease{loan, target}, nil
 		}
 	}
-	return Take(ctx, target, session.Intent{})
+	return Take(ctx, target, borrow.Intent{})
 }
 
 // run makes a statement's attempts.
@@ -61,7 +62,7 @@ func (l Lease) run(ctx context.Context, c *session.Call) error {
 }
 
 // try makes the attempts of a call that runs no statement of the caller's.
-func (l Lease) try(ctx context.Context, intent session.Intent, attempt func(*session.Session) outcome.Outcome) error {
+func (l Lease) try(ctx context.Context, intent borrow.Intent, attempt func(*session.Session) outcome.Outcome) error {
 	_, _, err := l.do(ctx, intent, new(session.Caution), attempt)
 	return err
 }
@@ -95,12 +96,12 @@ func (l Lease) Prepare(ctx context.Context, st *session.Statement) (int, error) 
 
 // Ping checks that the server answers, and that the lease's schema exists.
 func (l Lease) Ping(ctx context.Context) error {
-	return l.try(ctx, session.Intent{}, func(s *session.Session) outcome.Outcome { return s.Ping(ctx) })
+	return l.try(ctx, borrow.Intent{}, func(s *session.Session) outcome.Outcome { return s.Ping(ctx) })
 }
 
 // Begin opens a transaction. The server hears of it with its first statement.
 func (l Lease) Begin(ctx context.Context, options txstate.Options) error {
-	return l.try(ctx, session.TxIntent(), func(s *session.Session) outcome.Outcome { return s.Begin(ctx, options) })
+	return l.try(ctx, borrow.TxIntent(), func(s *session.Session) outcome.Outcome { return s.Begin(ctx, options) })
 }
 
 // Commit ends the transaction. Only an error that matches ErrOutcomeUnknown leaves
@@ -126,12 +127,12 @@ func (l Lease) Rollback() error {
 func (l Lease) Release() { _ = l.loan.Return(session.Release) }
 
 // End is Release in any of its ways. See session.Verdict for the error.
-func (l Lease) End(how session.Parting) (lostSetUp error) { return l.loan.Return(how) }
+func (l Lease) End(how session.EndMode) (lostSetUp error) { return l.loan.Return(how) }
 
 // Abandon ends a lease whose borrower may never come back. If it does, its calls find the connection lost.
 func (l Lease) Abandon() {
 	if loan, ok := l.Loan(); ok {
-		err := loan.Session().Explain(session.ErrConnLost, "a panic left it in the middle of a command")
+		err := loan.Session().Explain(outcome.ErrConnLost, "a panic left it in the middle of a command")
 		_ = loan.Return(session.Discard)
 		loan.SucceededBy(server.Loan{}, err)
 	}

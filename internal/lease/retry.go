@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/outcome"
@@ -32,7 +33,7 @@ type tries struct {
 
 // do makes attempts until one has the call's outcome. It returns the last session, and
 // whether the lease still has that.
-func (l Lease) do(ctx context.Context, intent session.Intent, caution *session.Caution, attempt func(*session.Session) outcome.Outcome) (last *session.Session, held bool, err error) {
+func (l Lease) do(ctx context.Context, intent borrow.Intent, caution *session.Caution, attempt func(*session.Session) outcome.Outcome) (last *session.Session, held bool, err error) {
 	loan, err := l.loan.Current()
 	t := tries{Caution: caution}
 	for err == nil {
@@ -147,7 +148,7 @@ func (t *tries) awaitRoom(ctx context.Context, out outcome.Outcome) error {
 }
 
 // replace moves a lease whose connection is lost to another.
-func (l Lease) replace(ctx context.Context, old server.Loan, intent session.Intent) (server.Loan, error) {
+func (l Lease) replace(ctx context.Context, old server.Loan, intent borrow.Intent) (server.Loan, error) {
 	role, s := fleet.Primary, old.Session()
 	if old.Server().IsReplica() {
 		role = fleet.Replica
@@ -158,16 +159,16 @@ func (l Lease) replace(ctx context.Context, old server.Loan, intent session.Inte
 	next, err := l.target.Borrow(handover.Context(ctx), intent, role)
 	if err == nil && next.Session().Schema.Load().Name != s.Schema.Load().Name { // the shards were renumbered meanwhile
 		_ = next.Return(session.Release)
-		next, err = server.Loan{}, s.Explain(session.ErrConnLost, "its route now leads to another schema")
+		next, err = server.Loan{}, s.Explain(outcome.ErrConnLost, "its route now leads to another schema")
 	}
 	switch {
 	case err == nil:
 		next.Session().Adopt(handover)
 		old.SucceededBy(next, nil)
-	case errors.Is(err, session.ErrClosed):
+	case errors.Is(err, outcome.ErrClosed):
 		old.SucceededBy(next, err)
 	default: // later calls have contexts of their own
-		old.SucceededBy(next, s.Explain(session.ErrConnLost, "it could not be replaced: "+err.Error()))
+		old.SucceededBy(next, s.Explain(outcome.ErrConnLost, "it could not be replaced: "+err.Error()))
 	}
 	return next, err
 }

@@ -2,12 +2,8 @@
 package outcome
 
 import (
-	"errors"
 	"fmt"
 )
-
-// ErrUnknown is exported and documented by the root package.
-var ErrUnknown = errors.New("caelus: outcome unknown")
 
 // A Fate is what became of a call.
 type Fate uint8

@@ -11,16 +11,17 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
 )
 
 // Host checks a host's primary, on any connection.
 func Host(ctx context.Context, h *fleet.Host) error {
-	l, err := lease.TakeWith(fleet.WithRole(ctx, fleet.Primary), route.At(h, session.Schema{}), session.Intent{}, nil)
+	l, err := lease.TakeWith(fleet.WithRole(ctx, fleet.Primary), route.At(h, borrow.Schema{}), borrow.Intent{}, nil)
 	if err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func pingAndName(ctx context.Context, d *route.Directory, h *fleet.Host) error {
 	err := Host(ctx, h)
 	var refusal *mysql.MySQLError
 	switch {
-	case errors.Is(err, session.ErrClosed) && !d.Closed(): // an update has removed it
+	case errors.Is(err, outcome.ErrClosed) && !d.Closed(): // an update has removed it
 		return nil
 	case errors.As(err, &refusal), err != nil && err == ctx.Err(): //nolint:errorlint // only the bare ones lack the host's name
 		return fmt.Errorf("caelus: host %s: %w", h.Plan().Name, err)
@@ -68,7 +69,7 @@ const pingStagger = 50 * time.Millisecond
 func Any(ctx context.Context, d *route.Directory) error {
 	for {
 		t := d.Table()
-		if err := pingInTurn(ctx, t.Hosts); !errors.Is(err, session.ErrClosed) || d.Table() == t {
+		if err := pingInTurn(ctx, t.Hosts); !errors.Is(err, outcome.ErrClosed) || d.Table() == t {
 			return err
 		}
 	}

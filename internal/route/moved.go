@@ -12,7 +12,7 @@ import (
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/move"
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/outcome"
 )
 
 // A LookUp brings a directory up to date on a schema whose fence a call has met. It
@@ -73,7 +73,7 @@ func (d *Directory) AwaitLeases(ctx context.Context, schema string) {
 // Home returns a target's schema and its host, for a move that this pool makes alone.
 func (t *Target) Home(ctx context.Context) (schema string, host *config.HostPlan, err error) {
 	if t.directory.Closed() {
-		return "", nil, session.ErrClosed
+		return "", nil, outcome.ErrClosed
 	}
 	if t.directory.lookUp.Load() != nil {
 		return "", nil, errors.New("caelus: this pool shares its placement through etcd, so use package caelusetcd for its moves")
@@ -93,7 +93,7 @@ func (d *Directory) Rehome(schema, host string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed.Load() {
-		return session.ErrClosed
+		return outcome.ErrClosed
 	}
 	moves := map[string]string{}
 	maps.Copy(moves, d.moves)

@@ -9,9 +9,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/server"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // A pauseKey is a schema wherever it lives, since it is paused in order to move. Only
@@ -39,7 +40,7 @@ func (d *Directory) pauseAt(at Place) *pause {
 	return (*all)[pauseKey{at.Schema.Name, at.Host.Plan().Name}]
 }
 
-func (d *Directory) turnsOf(schema session.Schema) *atomic.Uint32 {
+func (d *Directory) turnsOf(schema borrow.Schema) *atomic.Uint32 {
 	return &d.pauseTurns[int(schema.Tag()>>1)%len(d.pauseTurns)]
 }
 
@@ -53,7 +54,7 @@ func (p *pause) await(ctx context.Context, d *Directory, at Place) error {
 	select {
 	case <-p.resumed:
 	case <-d.closing:
-		err = fmt.Errorf("%w (%s)", session.ErrClosed, primary.Where(at.Schema))
+		err = fmt.Errorf("%w (%s)", outcome.ErrClosed, primary.Where(at.Schema))
 	case <-ctx.Done():
 		if err = ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w (%s): %w; the schema is paused", server.ErrAcquireTimeout, primary.Where(at.Schema), err)
@@ -72,7 +73,7 @@ func (t *Target) Pause(ctx context.Context) (resume func(), err error) {
 	table := d.Table()
 	at, err := t.locate(ctx, table)
 	if err == nil && d.Closed() {
-		err = session.ErrClosed
+		err = outcome.ErrClosed
 	}
 	if err != nil {
 		return func() {}, err
@@ -93,7 +94,7 @@ func (t *Target) Pause(ctx context.Context) (resume func(), err error) {
 func (d *Directory) countHolder(key pauseKey, change int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.turnsOf(session.NewSchema(key.schema)).Add(1)
+	d.turnsOf(borrow.NewSchema(key.schema)).Add(1)
 	all := pauses{}
 	if old := d.pauses.Load(); old != nil {
 		maps.Copy(all, *old)

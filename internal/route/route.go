@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/borrow"
 )
 
 // The root package exports and documents these.
@@ -39,14 +39,14 @@ type Route struct {
 	Shard     int
 	IntKey    int64
 	StringKey string
-	Schema    session.Schema
+	Schema    borrow.Schema
 }
 
 // ToShard returns the route to a shard.
 func ToShard(shard int) Route { return Route{Kind: ByShard, Shard: shard} }
 
 // ToSchema returns the route to a schema.
-func ToSchema(name string) Route { return Route{Kind: BySchema, Schema: session.NewSchema(name)} }
+func ToSchema(name string) Route { return Route{Kind: BySchema, Schema: borrow.NewSchema(name)} }
 
 func (r Route) String() string {
 	switch r.Kind {

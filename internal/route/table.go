@@ -6,26 +6,26 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/server"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // A Table maps routes to hosts under one configuration. It never changes; an
 // update replaces it.
 type Table struct {
 	Plan   *config.Plan
-	Hosts  []*fleet.Host    // in the order of Plan.Hosts
-	Shards []session.Schema // in the order of Plan.Shards
+	Hosts  []*fleet.Host   // in the order of Plan.Hosts
+	Shards []borrow.Schema // in the order of Plan.Shards
 
 	arrivals map[string]*arrival // of Plan.Moved
 }
 
 func newTable(plan *config.Plan, hosts []*fleet.Host) *Table {
-	t := &Table{Plan: plan, Hosts: hosts, Shards: make([]session.Schema, len(plan.Shards))}
+	t := &Table{Plan: plan, Hosts: hosts, Shards: make([]borrow.Schema, len(plan.Shards))}
 	for i, shard := range plan.Shards {
-		t.Shards[i] = session.NewSchema(shard.Schema)
+		t.Shards[i] = borrow.NewSchema(shard.Schema)
 	}
 	return t
 }
@@ -33,7 +33,7 @@ func newTable(plan *config.Plan, hosts []*fleet.Host) *Table {
 // A Place is where a table sends a route.
 type Place struct {
 	Host   *fleet.Host
-	Schema *session.Schema
+	Schema *borrow.Schema
 
 	table   *Table
 	primary *server.Server // the host's, two loads nearer

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -25,7 +27,7 @@ type Target struct {
 }
 
 // At returns the target that is a schema on a host.
-func At(host *fleet.Host, schema session.Schema) *Target {
+func At(host *fleet.Host, schema borrow.Schema) *Target {
 	t := new(Target)
 	t.at.Store(&Place{Host: host, Schema: &schema, primary: host.Primary()})
 	return t
@@ -38,7 +40,7 @@ func (d *Directory) Routed() *Target { return &Target{directory: d, routed: true
 // is asked at each use.
 func (d *Directory) Target(r Route) (*Target, error) {
 	if d.Closed() {
-		return nil, fmt.Errorf("%w (%v)", session.ErrClosed, r)
+		return nil, fmt.Errorf("%w (%v)", outcome.ErrClosed, r)
 	}
 	t := &Target{directory: d, route: &r}
 	if table := d.Table(); !table.needsResolver(t.route) {
@@ -95,7 +97,7 @@ func (t *Target) TryBorrow(ctx context.Context) server.Loan {
 // An update publishes its table and then looks at the leases; a borrower takes its
 // lease and then looks at the table. So either the update waits for this lease, or
 // the borrower sees the update and follows its schema.
-func (t *Target) Borrow(ctx context.Context, intent session.Intent, role fleet.Role) (server.Loan, error) {
+func (t *Target) Borrow(ctx context.Context, intent borrow.Intent, role fleet.Role) (server.Loan, error) {
 	if t.directory == nil {
 		at := t.at.Load()
 		return at.Host.Acquire(ctx, at.Schema, intent, role)

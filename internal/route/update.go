@@ -8,7 +8,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/outcome"
 )
 
 // Update applies a plan, and then waits for the leases that it would not have granted.
@@ -32,7 +32,7 @@ func (d *Directory) replaceTable(ctx context.Context, configured *config.Plan, m
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed.Load() {
-		return nil, session.ErrClosed
+		return nil, outcome.ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -3,13 +3,13 @@ package server
 import (
 	"context"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // TryAcquire takes an idle connection, in its schema if there is one, if that is all that Acquire would do.
 // Otherwise it returns the zero Loan.
-func (s *Server) TryAcquire(ctx context.Context, schema *session.Schema) Loan {
+func (s *Server) TryAcquire(ctx context.Context, schema *borrow.Schema) Loan {
 	if s.careful() || anyBackground.Load() && classIn(ctx) != pool.Foreground {
 		return Loan{}
 	}
@@ -32,8 +32,8 @@ func (s *Server) TryAcquire(ctx context.Context, schema *session.Schema) Loan {
 func (s *Server) careful() bool { return s.pool.Restricts() || s.findsLeaks.Load() }
 
 // Acquire borrows a connection for a schema.
-func (s *Server) Acquire(ctx context.Context, schema *session.Schema, intent session.Intent) (loan Loan, err error) {
-	want, class, careful := intent.Preference(schema, &s.shared), classOf(ctx), s.careful()
+func (s *Server) Acquire(ctx context.Context, schema *borrow.Schema, intent borrow.Intent) (loan Loan, err error) {
+	want, class, careful := intent.Preference(schema, s.Plan(), s.shared.KeepsTypes.Load()), classOf(ctx), s.careful()
 	want.Schema = schema.Tag() // even a borrower with no statement yet will probably send one
 	slot, ticket := s.pool.TryAcquire(want)
 	if slot != nil {
@@ -51,7 +51,7 @@ func (s *Server) Acquire(ctx context.Context, schema *session.Schema, intent ses
 	return loan, err
 }
 
-func lend(slot *pool.Slot[*Conn], ticket pool.Ticket, schema *session.Schema) Loan {
+func lend(slot *pool.Slot[*Conn], ticket pool.Ticket, schema *borrow.Schema) Loan {
 	c := slot.Value
 	if c.Session.Schema.Load() != schema { // an atomic store costs many loads
 		c.Session.Schema.Store(schema)
@@ -59,7 +59,7 @@ func lend(slot *pool.Slot[*Conn], ticket pool.Ticket, schema *session.Schema) Lo
 	return Loan{c, ticket}
 }
 
-func (s *Server) wait(ctx context.Context, schema *session.Schema, request pool.Request) (loan Loan, err error) {
+func (s *Server) wait(ctx context.Context, schema *borrow.Schema, request pool.Request) (loan Loan, err error) {
 	if governor := s.options.Signals.Governor; governor != nil && s.pool.Open() >= s.pool.Cap() {
 		governor.Starved(s)
 	}

@@ -62,5 +62,5 @@ func (s *Server) closeConn(c *Conn, why pool.Reason) {
 		governor.Closed(s, c.transport)
 	}
 	s.tallies.put(c.counts)
-	s.Log(slog.LevelDebug, "retired a connection", slog.Uint64("connection_id", c.Session.Sight().ID), slog.String("reason", why.String()))
+	s.Log(slog.LevelDebug, "retired a connection", slog.Uint64("connection_id", c.Session.Snapshot().ID), slog.String("reason", why.String()))
 }

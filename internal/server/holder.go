@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -28,7 +28,7 @@ func (c *Conn) noteBorrower() {
 
 // A Holder is a lease as an operator sees it.
 type Holder struct {
-	session.Sighting
+	borrow.Snapshot
 	Server *Server
 	Age    time.Duration
 
@@ -49,7 +49,7 @@ func (s *Server) Holders() (holders []Holder) {
 // holder reports false if the lease ended while it was being read.
 func (s *Server) holder(loan pool.Loan[*Conn]) (Holder, bool) {
 	c := loan.Slot.Value
-	h := Holder{Sighting: c.Session.Sight(), Server: s, Age: loan.Age, borrower: c.borrower.Load()}
+	h := Holder{Snapshot: c.Session.Snapshot(), Server: s, Age: loan.Age, borrower: c.borrower.Load()}
 	if h.borrower != nil {
 		h.stack = h.borrower.stack
 	}

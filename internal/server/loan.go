@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -47,7 +48,7 @@ func (l Loan) Current() (Loan, error) {
 		}
 		l = next.loan
 	}
-	return Loan{}, session.ErrReleased
+	return Loan{}, outcome.ErrReleased
 }
 
 // SucceededBy records, on a loan whose connection was retired, the next one or why there is none.
@@ -57,7 +58,7 @@ func (l Loan) SucceededBy(next Loan, err error) {
 
 // Return ends the loan, or its last successor, and carries out the session's
 // verdict. A second call does nothing.
-func (l Loan) Return(how session.Parting) (lostSetUp error) {
+func (l Loan) Return(how session.EndMode) (lostSetUp error) {
 	if c := l.conn; c != nil && c.slot.LentAs(l.ticket) && c.Session.Unused() && !c.noted && how != session.Discard {
 		c.server.pool.Release(c.slot, l.ticket)
 		return nil
@@ -65,7 +66,7 @@ func (l Loan) Return(how session.Parting) (lostSetUp error) {
 	return l.settle(how)
 }
 
-func (l Loan) settle(how session.Parting) (lostSetUp error) {
+func (l Loan) settle(how session.EndMode) (lostSetUp error) {
 	l, err := l.Current()
 	if err != nil {
 		return nil //nolint:nilerr // it has ended already

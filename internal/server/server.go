@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/interrupt"
@@ -138,7 +139,7 @@ func (s *Server) Probe() { s.pool.Probe() }
 func (s *Server) Recycle(why pool.Reason) { s.pool.Recycle(why) }
 
 // Where names the server and the schema for an error.
-func (s *Server) Where(schema *session.Schema) string {
+func (s *Server) Where(schema *borrow.Schema) string {
 	text := "host " + s.Plan().Name
 	if addr := s.Addr(); s.IsReplica() {
 		text += ", replica " + addr

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -99,14 +99,14 @@ func (s *Server) TraceStart() time.Time {
 }
 
 // TraceWait reports a wait that began at a time from TraceStart.
-func (s *Server) TraceWait(ctx context.Context, schema *session.Schema, began time.Time, err error) {
+func (s *Server) TraceWait(ctx context.Context, schema *borrow.Schema, began time.Time, err error) {
 	if !began.IsZero() {
 		s.emit(ctx, Event{Schema: schema.Name, Wait: true, Began: began, Err: err})
 	}
 }
 
 // TraceStatement reports a statement that has ended.
-func (s *Server) TraceStatement(ctx context.Context, schema *session.Schema, sql string, mode sqlscan.Mode, began time.Time, err error) {
+func (s *Server) TraceStatement(ctx context.Context, schema *borrow.Schema, sql string, mode sqlscan.Mode, began time.Time, err error) {
 	s.emit(ctx, Event{Schema: schema.Name, SQL: sql, Mode: mode, Began: began, Err: err})
 }
 

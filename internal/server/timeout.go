@@ -10,9 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // The root package exports and documents these.
@@ -22,7 +23,7 @@ var (
 )
 
 // explainWait turns the reason for which a wait ended into the caller's error.
-func (s *Server) explainWait(schema *session.Schema, class pool.Class, err error) error {
+func (s *Server) explainWait(schema *borrow.Schema, class pool.Class, err error) error {
 	var dial *pool.DialError
 	switch {
 	case errors.As(err, &dial):
@@ -31,7 +32,7 @@ func (s *Server) explainWait(schema *session.Schema, class pool.Class, err error
 		}
 		return fmt.Errorf("%w (%s): %w", ErrUnavailable, s.Where(schema), dial.Err)
 	case errors.Is(err, pool.ErrClosed):
-		return fmt.Errorf("%w (%s)", session.ErrClosed, s.Where(schema))
+		return fmt.Errorf("%w (%s)", outcome.ErrClosed, s.Where(schema))
 	case errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, pool.ErrTimeout):
@@ -42,7 +43,7 @@ func (s *Server) explainWait(schema *session.Schema, class pool.Class, err error
 
 // diagnose says why a server has no connection to give. The caller may show that to its tenant,
 // so it holds no other schema's name and no SQL. Those go to the log.
-func (s *Server) diagnose(schema *session.Schema, class pool.Class) string {
+func (s *Server) diagnose(schema *borrow.Schema, class pool.Class) string {
 	stats, holders := s.pool.Stats(), s.Holders()
 	slices.SortStableFunc(holders, func(a, b Holder) int { return cmp.Compare(b.Age, a.Age) })
 	parts := append(s.likelyCauses(schema, class, stats, holders), s.describeCounts(stats))
@@ -63,7 +64,7 @@ var restraints = map[pool.Restraint]string{
 	pool.ServerUnseen: "the pool hardly grows, as the server does not show its load, so set max_conns to a number",
 }
 
-func (s *Server) likelyCauses(schema *session.Schema, class pool.Class, stats pool.Stats, holders []Holder) (causes []string) {
+func (s *Server) likelyCauses(schema *borrow.Schema, class pool.Class, stats pool.Stats, holders []Holder) (causes []string) {
 	inTheWay := holders
 	if standing := s.pool.Standing(schema.Name); standing.Full {
 		causes = append(causes, s.describeSchemaLimit(schema, standing))
@@ -82,7 +83,7 @@ func (s *Server) likelyCauses(schema *session.Schema, class pool.Class, stats po
 	return causes
 }
 
-func (s *Server) describeSchemaLimit(schema *session.Schema, standing pool.Standing) string {
+func (s *Server) describeSchemaLimit(schema *borrow.Schema, standing pool.Standing) string {
 	plan := s.Plan()
 	limit := plan.SchemaLimit(schema.Name)
 	switch {
@@ -125,7 +126,7 @@ const (
 	logHoldersEvery = 10 * time.Second
 )
 
-func (s *Server) logHolders(waiter *session.Schema, causes []string, longest []Holder) {
+func (s *Server) logHolders(waiter *borrow.Schema, causes []string, longest []Holder) {
 	last, now := s.holdersLoggedAt.Load(), time.Now()
 	if len(longest) == 0 || last != nil && now.Sub(*last) < logHoldersEvery || !s.holdersLoggedAt.CompareAndSwap(last, &now) {
 		return

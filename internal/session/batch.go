@@ -19,7 +19,7 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome
 		return out
 	}
 	if s.tx.Open() || s.did.Has(sqlscan.NotDML) && s.conn.InTransaction() {
-		return outcome.Refuse(s.Explain(ErrBusy, "a batch is a transaction, and this connection is already in one"))
+		return outcome.Refuse(s.Explain(outcome.ErrBusy, "a batch is a transaction, and this connection is already in one"))
 	}
 	a := &c.sending
 	*a = attempt{sql: c.SQL, began: s.server.TraceStart()}

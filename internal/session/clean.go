@@ -4,18 +4,20 @@ import (
 	"errors"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/txstate"
 )
 
-// A Parting is how a borrower ends its lease.
-type Parting uint8
+// An EndMode is how a borrower ends its lease.
+type EndMode uint8
 
 const (
 	// Release gives the connection back.
-	Release Parting = iota
+	Release EndMode = iota
 	// ReleaseStrictly is for a caller who cannot know whether the lease's set-up was meant to last.
 	ReleaseStrictly
 	// Discard asks for the connection to be closed.
@@ -32,7 +34,7 @@ type Verdict struct {
 
 // End ends the lease, with any rows and transaction, and leaves the session as the
 // next borrower may find it, unless it is to be retired.
-func (s *Session) End(how Parting) (v Verdict) {
+func (s *Session) End(how EndMode) (v Verdict) {
 	s.endWork()
 	s.noteDroppedVariables()
 	if s.phase != lost && how != Discard {
@@ -65,7 +67,7 @@ func (s *Session) End(how Parting) (v Verdict) {
 // closed. That keeps a prepared branch for its XA COMMIT, whereas a reset would spoil it.
 func (s *Session) endWork() {
 	s.closeIfTorn()
-	s.abandonRows(ErrReleased)
+	s.abandonRows(outcome.ErrReleased)
 	mayHaveBegun := s.did.Has(sqlscan.Calls|sqlscan.Alters) || s.conn.Chains && s.did.Has(sqlscan.Commits)
 	unsure := mayHaveBegun && (s.staleStatus || s.conn.Proxied)
 	if !s.tx.OwesEnd() && s.did.Has(sqlscan.NotDML) && (unsure || s.conn.InTransaction()) {
@@ -165,7 +167,7 @@ func (s *Session) distrustRecords() {
 		return
 	}
 	s.variables.Doubt()
-	if s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == Autocommit) {
+	if s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == borrow.Autocommit) {
 		s.autocommit = 0
 	}
 	if s.did.Has(sqlscan.Calls) && !s.parked {

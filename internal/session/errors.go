@@ -10,18 +10,8 @@ import (
 
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/interrupt"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
-)
-
-// The root package exports and documents these.
-var (
-	ErrClosed       = errors.New("caelus: the pool is closed")
-	ErrConnLost     = errors.New("caelus: the connection was lost")
-	ErrTxAborted    = errors.New("caelus: the transaction was aborted")
-	ErrSessionState = errors.New("caelus: session state does not carry between calls")
-	ErrReleased     = errors.New("caelus: the connection was already released")
-	ErrRoleSwitch   = errors.New("caelus: the statement could leave its schema's role")
-	ErrBusy         = errors.New("caelus: the connection is busy")
 )
 
 // Why connections are lost.
@@ -38,7 +28,7 @@ func (s *Session) Explain(kind error, why string) error {
 	return fmt.Errorf("%w (%s): %s", kind, s.where(), why)
 }
 
-func (s *Session) closedError() error { return fmt.Errorf("%w (%s)", ErrClosed, s.where()) }
+func (s *Session) closedError() error { return fmt.Errorf("%w (%s)", outcome.ErrClosed, s.where()) }
 
 // markLost makes the connection unusable, and returns the error for the call that
 // found out and for every later one.
@@ -52,7 +42,7 @@ func (s *Session) markLost(why pool.Reason, cause error) error {
 	if errors.Is(cause, driver.ErrBadConn) || errors.Is(cause, context.Canceled) {
 		cause = mysql.ErrInvalidConn
 	}
-	s.phase, s.why, s.loss = lost, why, fmt.Errorf("%w (%s): %w", ErrConnLost, s.where(), cause)
+	s.phase, s.why, s.loss = lost, why, fmt.Errorf("%w (%s): %w", outcome.ErrConnLost, s.where(), cause)
 	if s.Halted() {
 		s.why, s.loss = s.haltReason(), s.watch.Halted()
 	}

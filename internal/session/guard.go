@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
@@ -89,7 +90,7 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 	due.Precaution = s.current == *schema
 	if !due.Precaution || s.owes&owesUse != 0 {
 		due.Schema = schema.Name
-		if plan := s.server.Plan(); schema.admin && plan.SchemaRole != "" {
+		if plan := s.server.Plan(); schema.IsCatalog() && plan.SchemaRole != "" {
 			due.Role = dialect.SetRole(plan.AdminRole)
 		} else if plan.SchemaRole != "" {
 			due.Role = dialect.SetRole(plan.RoleFor(schema.Name))
@@ -185,7 +186,7 @@ func (s *Session) recordStep(kind flight.Kind) {
 		s.owes &^= owesRollback
 	case flight.Set:
 		if due.Restore != "" {
-			s.owes, s.autocommit = s.owes&^owesRestore, Autocommit
+			s.owes, s.autocommit = s.owes&^owesRestore, borrow.Autocommit
 		}
 		if due.ClearFoundRows != "" {
 			s.owes &^= owesClearFoundRows
@@ -197,9 +198,9 @@ func (s *Session) recordStep(kind flight.Kind) {
 			s.recordStep(flight.Autocommit)
 		}
 	case flight.Autocommit:
-		s.autocommit = Autocommit
+		s.autocommit = borrow.Autocommit
 		if due.Autocommit == autocommitOff {
-			s.autocommit = Transactional
+			s.autocommit = borrow.Transactional
 		}
 		s.counts.ModeChanges.Add(1)
 	case flight.ClearHistory:

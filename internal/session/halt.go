@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 )
 
@@ -22,7 +23,7 @@ func (e stoppedError) Unwrap() error { return e.error }
 
 // StopIfIn is Halt for a lease in that schema, which is being paused.
 func (s *Session) StopIfIn(schema string) {
-	cause := stoppedError{fmt.Errorf("%w (%s): it was closed to pause the schema", ErrConnLost, s.where()), schema}
+	cause := stoppedError{fmt.Errorf("%w (%s): it was closed to pause the schema", outcome.ErrConnLost, s.where()), schema}
 	s.watch.Halt(cause, func() bool { return s.Schema.Load().Name == schema })
 }
 
@@ -35,7 +36,7 @@ func (s *Session) StoppedByMistake() bool {
 
 // haltReason is for a session that is Halted.
 func (s *Session) haltReason() pool.Reason {
-	if errors.Is(s.watch.Halted(), ErrClosed) {
+	if errors.Is(s.watch.Halted(), outcome.ErrClosed) {
 		return pool.Closed
 	}
 	return pool.Paused

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -49,7 +50,7 @@ func (s *Session) readRoom() error {
 // aside runs the pool's own queries between two borrowers' transactions, and
 // ends the transaction that they open when autocommit is off.
 func (s *Session) aside(queries func() error) error {
-	if err := queries(); err != nil || s.autocommit == Autocommit {
+	if err := queries(); err != nil || s.autocommit == borrow.Autocommit {
 		return err
 	}
 	return s.conn.Command(s.conn.Rollback)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
@@ -126,7 +127,7 @@ func (s *Session) usable(ctx context.Context) error {
 	case s.Halted():
 		return s.watch.Halted()
 	case s.rows != nil:
-		return s.Explain(ErrBusy, "close the rows of its last query first")
+		return s.Explain(outcome.ErrBusy, "close the rows of its last query first")
 	case s.tx.State == txstate.Aborted:
 		return s.abortion()
 	}
@@ -199,12 +200,12 @@ type Handover struct {
 }
 
 // Handover must be called before End. It also mends the intent to fit.
-func (s *Session) Handover(intent *Intent) Handover {
+func (s *Session) Handover(intent *borrow.Intent) Handover {
 	h := Handover{want: s.want, writes: s.writes}
 	*intent = intent.With(s.want)
 	if s.tx.Open() {
 		h.tx, h.txContext = txstate.Tx{State: txstate.Pending, Options: s.tx.Options}, s.txContext
-		intent.mode = Transactional
+		*intent = intent.InTx()
 	}
 	return h
 }

@@ -43,7 +43,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 
 func (s *Session) nameOf(c *Call) stmtcache.Name {
 	schema := s.Schema.Load()
-	return stmtcache.Name{Key: schema.key(c.sqlHash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
+	return stmtcache.Name{Key: schema.Key(c.sqlHash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
 }
 
 // mustBeExact reports whether the call may use an old statement only if that is certain to equal a new one.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
@@ -29,11 +30,11 @@ type Server interface {
 	Plan() *config.HostPlan
 	IsReplica() bool
 	// Where names the server and a schema for an error.
-	Where(*Schema) string
+	Where(*borrow.Schema) string
 	Log(level slog.Level, msg string, attrs ...slog.Attr)
 	// TraceStart returns the time if statements are traced, and otherwise zero.
 	TraceStart() time.Time
-	TraceStatement(ctx context.Context, schema *Schema, sql string, mode sqlscan.Mode, began time.Time, err error)
+	TraceStatement(ctx context.Context, schema *borrow.Schema, sql string, mode sqlscan.Mode, began time.Time, err error)
 	// Demoted is told that the server, a primary, refused a write as read-only.
 	Demoted()
 	// Recycle replaces all of the server's connections.
@@ -48,7 +49,7 @@ type Shared struct {
 	Control *interrupt.Control
 	Budget  stmtcache.Budget
 
-	keepsTypes atomic.Bool // the server's trait, for borrowers who have no session yet
+	KeepsTypes atomic.Bool // the server's trait, for borrowers who have no session yet
 	dropped    vars.Dropped
 	warned     struct{ setUp, previous, unrestorable atomic.Bool }
 }
@@ -66,14 +67,14 @@ type Counts struct {
 // others may call say so.
 type Session struct {
 	// Schema is the lease's, which its lender sets. Any goroutine may read it.
-	Schema atomic.Pointer[Schema]
+	Schema atomic.Pointer[borrow.Schema]
 	lease
 
 	// What the server is known to have for this connection.
-	current    Schema // zero for none
+	current    borrow.Schema // zero for none
 	autocommit pool.CommitMode
 	owes       debt
-	owner      *Schema         // whose commands have been sent since the last reset; nil for nobody's
+	owner      *borrow.Schema  // whose commands have been sent since the last reset; nil for nobody's
 	ownerDid   sqlscan.Effects // what its ended leases may have done
 	cache      stmtcache.Cache
 	variables  vars.Ledger
@@ -87,7 +88,7 @@ type Session struct {
 	counts  *Counts
 	victim  interrupt.Victim
 	watch   interrupt.Watch
-	showsTx atomic.Bool // for Sight: a transaction was begun, and not yet ended by its owner
+	showsTx atomic.Bool // for Snapshot: a transaction was begun, and not yet ended by its owner
 
 	// Room that each call uses again.
 	due    flight.Due
@@ -95,19 +96,22 @@ type Session struct {
 	args   []driver.Value
 }
 
+// unknownSchema has no legal name, and is not "no schema" either.
+var unknownSchema = borrow.NewSchema("\x00")
+
 // Init makes a session of a connection that has just been dialled. It shows its
 // state in tags, for matching.
 func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, counts *Counts) {
 	s.conn, s.shared, s.server, s.tags, s.counts = conn, shared, shared.Server, tags, counts
-	s.Schema.Store(new(Schema))
+	s.Schema.Store(new(borrow.Schema))
 	s.victim = shared.Control.Aim(conn)
 	s.watch.Init(s.victim, s.where)
 	s.cache.Init(&shared.Budget, tags, &counts.Cache)
 	if shared.Budget.Open() == 0 { // otherwise ours may have changed since the dial read the server's count
 		shared.Budget.Record(conn.Room)
 	}
-	shared.keepsTypes.Store(conn.KeepsTypes)
-	s.autocommit = Autocommit
+	shared.KeepsTypes.Store(conn.KeepsTypes)
+	s.autocommit = borrow.Autocommit
 	if conn.Origin.Schema != "" {
 		s.current = unknownSchema
 	}
@@ -131,19 +135,8 @@ func (s *Session) Close() {
 	s.cache.Forget()
 }
 
-// A Sighting is a session as an operator sees it.
-type Sighting struct {
-	ID      uint64 // the server's number for the connection
-	Schema  string
-	SQL     string // the lease's last statement
-	Mode    sqlscan.Mode
-	Running bool
-
-	InTransaction bool
-}
-
-// Sight may be called by any goroutine.
-func (s *Session) Sight() Sighting {
+// Snapshot may be called by any goroutine.
+func (s *Session) Snapshot() borrow.Snapshot {
 	sql, running := s.watch.Showing()
-	return Sighting{ID: s.conn.ID, Schema: s.Schema.Load().Name, SQL: sql, Mode: s.conn.Mode, Running: running, InTransaction: s.showsTx.Load()}
+	return borrow.Snapshot{ID: s.conn.ID, Schema: s.Schema.Load().Name, SQL: sql, Mode: s.conn.Mode, Running: running, InTransaction: s.showsTx.Load()}
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"hash/maphash"
 	"strings"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
@@ -30,9 +30,17 @@ type Statement struct {
 
 func (st *Statement) sqlHash() uint64 {
 	if st.hash == 0 {
-		st.hash = maphash.String(seed, st.SQL)
+		st.hash = borrow.Hash(st.SQL)
 	}
 	return st.hash
+}
+
+// Intent is that of a lease that begins with this statement.
+func (st *Statement) Intent() borrow.Intent {
+	if st.Kept || len(st.Named)+len(st.Args) > 0 {
+		return borrow.StatementIntent(st.sqlHash(), st.Kept)
+	}
+	return borrow.TextIntent()
 }
 
 // A Call is one statement on its way. It outlasts the attempts to send it, and owns its arguments until Finish.

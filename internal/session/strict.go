@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -44,11 +45,11 @@ func (s *Session) admit(st *Statement, effects sqlscan.Effects) error {
 
 // checkRole refuses whatever could leave the schema's role, since the account holds every tenant's.
 func (s *Session) checkRole(sql string, effects sqlscan.Effects) error {
-	if s.server.Plan().SchemaRole == "" || s.Schema.Load().admin {
+	if s.server.Plan().SchemaRole == "" || s.Schema.Load().IsCatalog() {
 		return nil
 	}
 	if effects.Has(sqlscan.Escalates|sqlscan.Several) || s.borrowerRules() && sqlscan.MayEscalateInSomeMode(sql, s.scanMode()) {
-		return s.Explain(ErrRoleSwitch, "under schema_role a text may not set or grant roles, change accounts, run dynamic SQL, or be "+
+		return s.Explain(outcome.ErrRoleSwitch, "under schema_role a text may not set or grant roles, change accounts, run dynamic SQL, or be "+
 			"a compound statement or several statements. The statement: "+sqlscan.Redact(sql, s.conn.Mode))
 	}
 	return nil
@@ -61,7 +62,7 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 	}
 	for _, name := range sqlscan.Inputs(sql, s.scanMode()) {
 		if !s.want.Has(name) && !s.variables.Assigns(name) && s.shared.dropped.Has(s.Schema.Load().Name, name, effects.Has(sqlscan.Calls)) {
-			return s.Explain(ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
+			return s.Explain(outcome.ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
 				"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
 		}
 	}
@@ -94,7 +95,7 @@ func (s *Session) lostSetUp() error {
 	case s.setUp == "" || s.statements != 1 && !s.parked:
 		return nil
 	case s.parked:
-		return s.Explain(ErrSessionState, takenBack+". The statement: "+sqlscan.Redact(s.setUp, s.conn.Mode))
+		return s.Explain(outcome.ErrSessionState, takenBack+". The statement: "+sqlscan.Redact(s.setUp, s.conn.Mode))
 	}
 	// Logged even when strict, since the next call may be one whose error is dropped.
 	s.warnOnce(&s.shared.warned.setUp, lostSetUp, s.setUp)
@@ -103,7 +104,7 @@ func (s *Session) lostSetUp() error {
 
 func (s *Session) strictly(warned *atomic.Bool, problem, sql string) error {
 	if s.server.Plan().StrictSessions {
-		return s.Explain(ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.conn.Mode))
+		return s.Explain(outcome.ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.conn.Mode))
 	}
 	s.warnOnce(warned, problem, sql)
 	return nil
@@ -122,7 +123,7 @@ func (s *Session) SchemaChanges() int { return s.switches }
 // would keep it in the old schema, and preparing it again would not.
 func (s *Session) StillBound(changesThen int) error {
 	if s.switches != changesThen {
-		return s.Explain(ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
+		return s.Explain(outcome.ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/interrupt"
@@ -18,12 +19,6 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/transport"
 	"github.com/caelus/caelus/internal/txstate"
-)
-
-// The commit modes. A session whose mode is unknown is in neither.
-const (
-	Autocommit pool.CommitMode = iota + 1
-	Transactional
 )
 
 const autocommitOn, autocommitOff = "autocommit=1", "autocommit=0"
@@ -36,7 +31,7 @@ func (s *Session) Begin(ctx context.Context, options txstate.Options) outcome.Ou
 		return out
 	}
 	if s.tx.Open() {
-		return outcome.Refuse(s.Explain(ErrBusy, "it is already in a transaction"))
+		return outcome.Refuse(s.Explain(outcome.ErrBusy, "it is already in a transaction"))
 	}
 	s.tx, s.txContext = txstate.Tx{State: txstate.Pending, Options: options}, ctx
 	defer s.showTx()
@@ -69,9 +64,9 @@ func (s *Session) listTx() {
 	if s.tx.Open() && !grouped {
 		due.Begin = options.Start()
 	}
-	if grouped && (s.autocommit != Transactional || due.Restore != "") {
+	if grouped && (s.autocommit != borrow.Transactional || due.Restore != "") {
 		due.Autocommit = autocommitOff
-	} else if !grouped && s.autocommit != Autocommit && due.Restore == "" {
+	} else if !grouped && s.autocommit != borrow.Autocommit && due.Restore == "" {
 		due.Autocommit = autocommitOn
 	}
 }
@@ -105,7 +100,7 @@ func (s *Session) abortion() error {
 	if s.tx.State != txstate.Aborted {
 		return nil
 	}
-	err := fmt.Errorf("%w (%s): %w", ErrTxAborted, s.where(), s.tx.Cause)
+	err := fmt.Errorf("%w (%s): %w", outcome.ErrTxAborted, s.where(), s.tx.Cause)
 	if s.tx.Partial {
 		return repeat.MarkPartial(err)
 	}

@@ -30,7 +30,7 @@ func (s *Session) followVariables(ctx context.Context) error {
 		return nil
 	}
 	if name, stuck := s.variables.Stuck(set); stuck {
-		return s.Explain(ErrSessionState, "this connection has "+name+" from an earlier call, and keeps it until it is released; give it in this call too")
+		return s.Explain(outcome.ErrSessionState, "this connection has "+name+" from an earlier call, and keeps it until it is released; give it in this call too")
 	}
 	s.Want(set)
 	return nil

@@ -122,5 +122,5 @@ func (s *Session) checkWrites(ctx context.Context) outcome.Outcome {
 	case s.phase == lost, s.Untouched(): // so it can go on elsewhere
 		return outcome.Lose(s.markLost(pool.Reconfigured, errBehind))
 	}
-	return outcome.Refuse(s.Explain(ErrSessionState, errBehind.Error()+"; release it, and borrow again"))
+	return outcome.Refuse(s.Explain(outcome.ErrSessionState, errBehind.Error()+"; release it, and borrow again"))
 }

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/vars"
 )
 
@@ -41,7 +41,7 @@ func openedForWaiter(ctx context.Context) bool {
 
 var errUnseenVariables = fmt.Errorf("%w: this *sql.Conn had to wait under SetMaxOpenConns, and database/sql did not pass on the context "+
 	"of db.Conn, which may have had variables from WithVars. Call db.Conn again, give the variables to each call, or drop "+
-	"SetConnMaxLifetime and SetConnMaxIdleTime, which do not reach the server", session.ErrSessionState)
+	"SetConnMaxLifetime and SetConnMaxIdleTime, which do not reach the server", outcome.ErrSessionState)
 
 // checkVariablesKnown fails a call on a *sql.Conn that may be meant to have variables which it lacks.
 func (c *conn) checkVariablesKnown(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/ping"
@@ -45,7 +46,7 @@ var (
 )
 
 // hold makes sure that there is a lease, and that it is the one this call means.
-func (c *conn) hold(ctx context.Context, intent session.Intent) (err error) {
+func (c *conn) hold(ctx context.Context, intent borrow.Intent) (err error) {
 	if err := c.target.Follow(ctx); err != nil {
 		return err
 	}
@@ -67,7 +68,7 @@ func (c *conn) hold(ctx context.Context, intent session.Intent) (err error) {
 }
 
 // holdForWork is hold for a call that could depend on an earlier call's set-up.
-func (c *conn) holdForWork(ctx context.Context, intent session.Intent) error {
+func (c *conn) holdForWork(ctx context.Context, intent borrow.Intent) error {
 	if err := c.checkVariablesKnown(ctx); err != nil {
 		return err
 	}
@@ -151,7 +152,7 @@ func (c *conn) Ping(ctx context.Context) error {
 	if c.target.IsRouted() && c.target.Route() == nil && route.From(ctx) == nil {
 		return ping.Any(ctx, c.target.Directory())
 	}
-	if err := c.hold(ctx, session.PingIntent()); err != nil {
+	if err := c.hold(ctx, borrow.PingIntent()); err != nil {
 		return err
 	}
 	return c.lease.Ping(ctx)

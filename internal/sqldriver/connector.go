@@ -10,8 +10,8 @@ import (
 	"database/sql/driver"
 	"sync/atomic"
 
+	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/vars"
 )
 
@@ -57,7 +57,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 		}
 		return v, nil
 	}
-	return nil, session.ErrClosed
+	return nil, outcome.ErrClosed
 }
 
 // Driver returns the driver that is registered with database/sql.

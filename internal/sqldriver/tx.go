@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/txstate"
 )
 
@@ -20,7 +20,7 @@ func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	options, err := txstate.NewOptions(sql.IsolationLevel(opts.Isolation), opts.ReadOnly)
 	if err == nil {
-		err = c.holdForWork(ctx, session.TxIntent())
+		err = c.holdForWork(ctx, borrow.TxIntent())
 	}
 	if err == nil {
 		c.supersedeCancelledTx()

@@ -49,7 +49,7 @@ func (w *wrapperCheck) lent(l lease.Lease) {
 		if !ok || w.settled.Load() || loan.Session().Halted() {
 			return
 		}
-		idle := !loan.Session().Sight().Running
+		idle := !loan.Session().Snapshot().Running
 		if idle && wasIdle {
 			w.warn(loan.Server())
 			return

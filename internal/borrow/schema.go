@@ -1,4 +1,5 @@
-package session
+// Package borrow describes a borrower: its schema, what it will do first, and what it is doing now.
+package borrow
 
 import (
 	"hash/maphash"
@@ -8,6 +9,9 @@ import (
 )
 
 var seed = maphash.MakeSeed()
+
+// Hash is that of a statement's text, for Key and StatementIntent.
+func Hash(sql string) uint64 { return maphash.String(seed, sql) }
 
 // A Schema is a schema's name with its hash. The zero Schema is none.
 type Schema struct {
@@ -21,22 +25,23 @@ func NewSchema(name string) Schema {
 	if name == "" {
 		return Schema{}
 	}
-	return Schema{Name: name, hash: maphash.String(seed, name) | 1}
+	return Schema{Name: name, hash: Hash(name) | 1}
 }
 
 // Catalog is the schema in which others are created, listed and dropped, under admin_role. Every
 // account can use it, whereas asking for no schema would cost a dial.
 var Catalog = Schema{Name: "information_schema", hash: 1, admin: true}
 
-// unknownSchema has no legal name, and is not "no schema" either.
-var unknownSchema = NewSchema("\x00")
+// IsCatalog tells Catalog from a user's schema of the same name.
+func (s *Schema) IsCatalog() bool { return s.admin }
 
 // Tag is the schema's hash for matching. It is zero only for no schema.
 func (s *Schema) Tag() uint32 { return uint32(s.hash) }
 
-func (s *Schema) key(sqlHash uint64, set *vars.Set) stmtcache.Key {
+// Key is that of a statement which is prepared in the schema, under those variables.
+func (s *Schema) Key(sqlHash uint64, set *vars.Set) stmtcache.Key {
 	if settings := set.Settings(); settings != "" {
-		sqlHash += maphash.String(seed, settings)
+		sqlHash += Hash(settings)
 	}
 	return stmtcache.Key(sqlHash ^ s.hash)
 }

@@ -1,8 +1,15 @@
-package session
+package borrow
 
 import (
+	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/vars"
+)
+
+// The commit modes of a session.
+const (
+	Autocommit pool.CommitMode = iota + 1
+	Transactional
 )
 
 // An Intent says what a borrower will do first, so that it gets the connection on
@@ -19,12 +26,12 @@ type Intent struct {
 // PingIntent is that of a ping that must reach the borrower's schema.
 func PingIntent() Intent { return Intent{first: pool.Text} }
 
-// Intent is that of a lease that begins with this statement.
-func (st *Statement) Intent() Intent {
-	if st.Kept || len(st.Named)+len(st.Args) > 0 {
-		return Intent{first: pool.Prepared, mode: Autocommit, sqlHash: st.sqlHash(), kept: st.Kept}
-	}
-	return Intent{first: pool.Text, mode: Autocommit}
+// TextIntent is that of a lease that begins with a statement that has no arguments.
+func TextIntent() Intent { return Intent{first: pool.Text, mode: Autocommit} }
+
+// StatementIntent is that of a lease that begins with one that has some, or that is kept in a *sql.Stmt.
+func StatementIntent(sqlHash uint64, kept bool) Intent {
+	return Intent{first: pool.Prepared, mode: Autocommit, sqlHash: sqlHash, kept: kept}
 }
 
 // TxIntent is that of a lease that begins with a transaction.
@@ -38,6 +45,12 @@ func (i Intent) With(set *vars.Set) Intent {
 	return i
 }
 
+// InTx returns the intent of a borrower who has begun a transaction.
+func (i Intent) InTx() Intent {
+	i.mode = Transactional
+	return i
+}
+
 // HasCall reports whether the borrower is about to make a call, and does not just hold a connection.
 func (i Intent) HasCall() bool { return i.first != pool.Anything && !i.onlyHolds }
 
@@ -45,17 +58,17 @@ func (i Intent) HasCall() bool { return i.first != pool.Anything && !i.onlyHolds
 func (i Intent) Kind() uint64 { return i.sqlHash + uint64(i.first)<<8 + uint64(i.mode)<<16 }
 
 // Preference describes the connection to a server that suits the intent.
-func (i Intent) Preference(schema *Schema, server *Shared) pool.Preference {
+func (i Intent) Preference(schema *Schema, plan *config.HostPlan, keepsTypes bool) pool.Preference {
 	if i.first == pool.Anything {
 		return pool.Preference{}
 	}
-	want, plan := pool.Preference{Schema: schema.Tag(), Variables: i.vars.Tag(), First: pool.Text}, server.Server.Plan()
+	want := pool.Preference{Schema: schema.Tag(), Variables: i.vars.Tag(), First: pool.Text}
 	if plan.AutocommitGroups {
 		want.CommitMode = i.mode
 	}
-	keepsAny := plan.StatementCache > 0 || !server.keepsTypes.Load()
+	keepsAny := plan.StatementCache > 0 || !keepsTypes
 	if i.first == pool.Prepared && plan.StatementCache != 0 && (i.kept || keepsAny && !plan.ClientPrepare) {
-		want.First, want.Statement = pool.Prepared, schema.key(i.sqlHash, i.vars).Bit()
+		want.First, want.Statement = pool.Prepared, schema.Key(i.sqlHash, i.vars).Bit()
 	}
 	return want
 }
