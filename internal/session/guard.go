@@ -84,7 +84,7 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 	if s.owes&owesClearWarnings != 0 {
 		due.Last = transport.ClearWarnings
 	}
-	if schema.Name != "" && move.NeedsFenceCheck(&s.conn.Facts, effects, s.did) {
+	if schema.Name != "" && !schema.IsCatalog() && move.NeedsFenceCheck(&s.conn.Facts, effects, s.did) {
 		due.Last = move.FenceCheck // it names a table, so it clears the warnings too
 	}
 	due.Precaution = s.current == *schema
