@@ -183,12 +183,27 @@ func TestSimulatedFleetSettlesAndFallsSilent(t *testing.T) {
 			p.setLoad(random.IntN(2))
 		}
 	}
-	s.step("all get a light load that wobbles", func() { s.writesUnder(3*time.Second, wobble) })
+	s.step("the rest begin to use every host", func() {
+		setLoads(rest, 1)
+		s.await("their asks to be answered", func() bool { return !slices.ContainsFunc(s.members[2*tenth:], (*simMember).awaitsAnswer) })
+	})
 	rate := s.writesUnder(*simSteady, wobble)
 	t.Logf("steady under that load: %.2f writes a second", rate)
 	if rate > 1 {
 		t.Error("a steady fleet must be nearly silent")
 	}
+}
+
+// awaitsAnswer is true until the leader has heard that every seat of a live member is in use.
+func (m *simMember) awaitsAnswer() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, seat := range m.written.Seats {
+		if seat.Want == 0 && m.life.Err() == nil {
+			return true
+		}
+	}
+	return m.grant.Answers < m.askRev && m.life.Err() == nil
 }
 
 func (s *simulation) leader() *simMember {
