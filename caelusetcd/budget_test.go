@@ -295,15 +295,15 @@ func TestAKilledMembersShareIsReusedOnceItsStatementsHaveEnded(t *testing.T) {
 
 func TestAFrozenMemberWithoutItsClaimIsChargedForItsConnections(t *testing.T) {
 	f := newBudget(t, 50)
-	peer := f.join()
+	peer := f.join(caelusetcd.WithName("peer"))
 	link := etcdtest.NewLink(t, f.etcd.Endpoints()...)
 	child := f.spawn(link.Endpoints[0], 60, work)
-	f.awaitSleepers(40)
-	claim := f.claimThread("child")
+	claim, peersClaim := f.claimThread("child"), f.claimThread("peer")
+	dbtest.Eventually(t, "all of its 43 connections, and the peer's claim", func() bool { return f.Threads() == 44 })
 	f.ok(child.Signal(syscall.SIGSTOP))
 	link.Cut(true)
 	f.Exec(fmt.Sprint("KILL ", claim))
-	theirs := strings.Split(f.text("SELECT GROUP_CONCAT(id) FROM information_schema.processlist WHERE db = ?", f.schema), ",")
+	theirs := strings.Split(f.text("SELECT GROUP_CONCAT(id) FROM information_schema.processlist WHERE user = ? AND id NOT IN (?, ?)", f.User, claim, peersClaim), ",")
 
 	peer.load(60, work)
 	dbtest.Eventually(t, "a charge for exactly its connections", func() bool {
