@@ -37,7 +37,7 @@ const (
 // Progress may be called by any goroutine.
 func (c *Conn) Progress() Progress { return Progress(c.tap.progress.Load()) }
 
-// AwaitsNextResult returns a number for the wait, if the connection is waiting between two results of a
+// AwaitsNextResult returns a number for the wait, if the connection is waiting for a result of a
 // guard's query, and otherwise zero. Any goroutine may call it.
 func (c *Conn) AwaitsNextResult() uint32 {
 	waits := c.tap.waits.Load()

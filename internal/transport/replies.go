@@ -35,7 +35,7 @@ type replies struct {
 	head    [headerSize + 24]byte
 	at      int // in the present one
 
-	promised bool          // the last reply said that another result follows, and none of that has come
+	midQuery bool          // the next reply is to one of several statements in a query
 	waits    atomic.Uint32 // odd during a wait for it
 
 	recording bool
@@ -47,7 +47,9 @@ type replies struct {
 func (t *tap) takeReplies() error {
 	for t.answered < len(t.leads) {
 		l := &t.leads[t.answered]
+		t.midQuery = l.followed || l.place > 1 // MariaDB holds back the replies so far
 		payload, err := t.peek()
+		t.midQuery = false
 		if err != nil {
 			return err
 		}
@@ -90,7 +92,7 @@ func (t *tap) accept(l *lead, payload []byte) error {
 			return err
 		}
 	}
-	l.Answered, t.promised = true, l.followed && len(t.unread) == 0
+	l.Answered, t.midQuery = true, l.joined && len(t.unread) == 0
 	t.answered++
 	if l.place == 0 {
 		return nil
@@ -179,10 +181,10 @@ func (t *tap) fill() error {
 }
 
 func (t *tap) receive(p []byte) (int, error) {
-	if !t.promised {
+	if !t.midQuery {
 		return t.Conn.Read(p)
 	}
-	t.promised = false
+	t.midQuery = false
 	t.waits.Add(1)
 	defer t.waits.Add(1)
 	return t.Conn.Read(p)

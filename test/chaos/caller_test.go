@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/caelus/caelus"
@@ -71,6 +72,11 @@ func (c caller) classify(what string, err error) {
 	}
 	if n := harness.Number(err); slices.Contains(expectedNumbers, n) {
 		c.tally.add(fmt.Sprint("error: server ", n), 1)
+		return
+	}
+	// MariaDB's parser takes a kill for the end of its input, also while it loads a trigger.
+	if harness.Number(err) == 1064 && strings.Contains(err.Error(), "trigger has an error in its body: 'Query was empty'") {
+		c.tally.add("error: killed while a trigger was loaded", 1)
 		return
 	}
 	for _, expected := range expectedErrors {
