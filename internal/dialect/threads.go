@@ -41,7 +41,9 @@ func IsBusy(c Conn, thread uint64) (bool, error) {
 
 // IsAsleep reports whether the server lists that thread as having waited so long for a command.
 func IsAsleep(c Conn, thread uint64, least time.Duration) (bool, error) {
-	rows, err := c.Select(fmt.Sprintf("SELECT ID AS id FROM information_schema.PROCESSLIST WHERE COMMAND = 'Sleep' AND TIME >= %.0f AND ID = %d LIMIT 1", least.Seconds(), thread))
+	// MariaDB lists a killed query's thread as Killed until its next command.
+	const asleep = "SELECT ID AS id FROM information_schema.PROCESSLIST WHERE COMMAND IN ('Sleep', 'Killed') AND INFO IS NULL"
+	rows, err := c.Select(fmt.Sprintf("%s AND TIME >= %.0f AND ID = %d LIMIT 1", asleep, least.Seconds(), thread))
 	return len(rows) > 0, err
 }
 

@@ -74,8 +74,8 @@ func (c caller) classify(what string, err error) {
 		c.tally.add(fmt.Sprint("error: server ", n), 1)
 		return
 	}
-	// MariaDB's parser takes a kill for the end of its input, also while it loads a trigger.
-	if harness.Number(err) == 1064 && strings.Contains(err.Error(), "trigger has an error in its body: 'Query was empty'") {
+	// A kill while MariaDB loads a table's triggers leaves them broken in its table cache, under any client.
+	if harness.Number(err) == 1064 && strings.Contains(err.Error(), "has an error in its body") {
 		c.tally.add("error: killed while a trigger was loaded", 1)
 		return
 	}
