@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) { h.Main(m) }
 
 func pages(t *testing.T) []string {
-	return slices.Concat([]string{"../../README.md", "../../CHANGELOG.md"}, h.Must(filepath.Glob("../../docs/*.md"))(t), h.Must(filepath.Glob("../../examples/*/README.md"))(t))
+	return slices.Concat([]string{"../../README.md", "../../CHANGELOG.md", "../../bench/README.md"}, h.Must(filepath.Glob("../../docs/*.md"))(t), h.Must(filepath.Glob("../../examples/*/README.md"))(t))
 }
 
 func read(t *testing.T, path string) string { return string(h.Must(os.ReadFile(path))(t)) }
