@@ -68,6 +68,9 @@ func (f *Facts) CanKill(victim *Facts) bool {
 	return !f.Proxied && !victim.Proxied && (f.Run.Same(victim.Run) || victim.peer != "" && f.Run.SameServer(victim.Run))
 }
 
+// OutlivesRestarts reports whether the server is known to keep its connections open while it restarts.
+func (f *Facts) OutlivesRestarts() bool { return f.peer != "" }
+
 // ThreadOf returns the victim's id, asking on c if it must. Aurora keeps connections
 // across a restart and makes no promise about their ids, but a socket's address stays.
 func (f *Facts) ThreadOf(c Conn, victim *Facts) (uint64, error) {

@@ -51,6 +51,8 @@ type Statement struct {
 type Link struct {
 	// Flies means that it takes several commands in one write.
 	Flies bool
+	// Forgets means that the server can restart behind the open socket.
+	Forgets bool
 	// Proxied means that a SET of autocommit must stand alone.
 	Proxied bool
 	// Untried means that it has yet to show that it runs what follows a USE, which some proxies drop.
@@ -82,7 +84,7 @@ func (f *Flight) Plan(due *Due, st *Statement, link Link) {
 		joins := together && !untried && st.Joinable && len(st.SQL)+2*st.ArgumentBytes < room && (!st.Escaped || !due.ChangesEscaping)
 		f.Form, f.Apart = Text, !joins
 	case st.Cached:
-		f.Form, f.Apart, f.Checks = Cached, !together || untried, link.Flies && !st.ReadsDiagnostics
+		f.Form, f.Apart, f.Checks = Cached, !together || untried, link.Flies && link.Forgets && !st.ReadsDiagnostics
 	case predictable && len(f.Guard) == 0 && len(st.SQL) < room && st.ArgumentBytes <= maxBehindPrepare:
 		f.Form, f.Prepare.Text = Predicted, st.SQL
 	case predictable && st.SQL != "" && 2*len(st.SQL) < room:

@@ -34,8 +34,8 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 		Role: "SET ROLE x", Schema: "a`b", Isolation: "SET TRANSACTION", Begin: "START TRANSACTION", Last: "DO 3",
 	}
 	const rest = "; DO 2; SET ROLE x; USE `a``b`; SET TRANSACTION; START TRANSACTION; DO 3"
-	untried, latin1 := direct, direct
-	untried.Untried, latin1.UTF8 = true, false
+	untried, latin1, aurora := direct, direct, direct
+	untried.Untried, latin1.UTF8, aurora.Forgets = true, false, true
 	huge := strings.Repeat(" ", direct.MaxQuery)
 
 	for what, c := range map[string]struct {
@@ -64,8 +64,9 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 		"an empty statement":             {use, Statement{Binary: true, ID: 7}, direct, "awaited; USE `a`"},
 		"its hex would fill a packet":    {use, Statement{SQL: huge[:len(huge)/2], Binary: true, ID: 7}, direct, "awaited; USE `a`"},
 		"a prepare would fill a packet":  {Due{}, Statement{SQL: huge, Binary: true, ID: 7}, direct, "awaited"},
-		"a cached statement":             {Due{}, cached, direct, "cached; check"},
-		"a cached one after a procedure": {use, cached, direct, "cached; USE `a`; check"},
+		"a cached statement":             {Due{}, cached, direct, "cached"},
+		"a cached one on Aurora":         {Due{}, cached, aurora, "cached; check"},
+		"a cached one after a procedure": {use, cached, direct, "cached; USE `a`"},
 		"a cached one reads diagnostics": {Due{}, Statement{Binary: true, Cached: true, ID: 3, ReadsDiagnostics: true}, direct, "cached"},
 
 		"a semicolon in a name":             {Due{Schema: "a;b"}, fresh, direct, "awaited apart; USE `a;b`"},

@@ -245,6 +245,7 @@ func (s *Session) board(a *attempt) bool {
 // reached the server, the outcome is Done and the watch goes on. Any other ends the call.
 func (s *Session) judge(a *attempt, err error) outcome.Outcome {
 	s.moveTo(ready)
+	s.conn.CheckAfter(&s.flight, err)
 	verdict, failed := s.flight.Judge(err)
 	switch {
 	case errors.Is(err, driver.ErrSkip):

@@ -50,7 +50,7 @@ const maxQuery = 1 << 20
 // Link returns what the connection has been shown to do.
 func (c *Conn) Link() flight.Link {
 	return flight.Link{
-		Flies: c.flies, Proxied: c.Proxied, Untried: c.untried != nil, UTF8: strings.HasPrefix(c.Charset, "utf8"),
+		Flies: c.flies, Forgets: c.OutlivesRestarts(), Proxied: c.Proxied, Untried: c.untried != nil, UTF8: strings.HasPrefix(c.Charset, "utf8"),
 		MaxQuery: min(c.MaxPacket, maxQuery, cmp.Or(max(c.Login.MaxAllowedPacket, 0), maxQuery)),
 	}
 }
@@ -68,11 +68,26 @@ func (c *Conn) Board(f *flight.Flight) {
 		t.ahead, t.leads = appendCommand(t.ahead, comStmtPrepare, f.Prepare.Text), append(t.leads, lead{Step: &f.Prepare, blocks: true})
 	}
 	if f.Checks {
-		f.Check.Kind = check
-		t.ahead, t.leads = appendForStatement(t.ahead, comStmtReset, f.ID), append(t.leads, lead{Step: &f.Check})
+		c.boardCheck(f)
 	}
 	c.flight = f
 	t.showProgress()
+}
+
+// CheckAfter asks whether a cached statement exists, if it went unchecked and has given the error for one that
+// does not. No SQL can close such a statement, so if it is missing now, it was missing then.
+func (c *Conn) CheckAfter(f *flight.Flight, err error) {
+	if err == nil || f.Form != flight.Cached || f.Checks || !c.flies || !c.Means(err, dialect.Forgotten) {
+		return
+	}
+	c.boardCheck(f)
+	_ = c.flush() // with no answer, the statement counts as run
+}
+
+func (c *Conn) boardCheck(f *flight.Flight) {
+	t := &c.tap
+	f.Check.Kind = check
+	t.ahead, t.leads = appendForStatement(t.ahead, comStmtReset, f.ID), append(t.leads, lead{Step: &f.Check})
 }
 
 // Unboard takes back the steps of a statement that will not be sent.

@@ -32,7 +32,7 @@ var forms = []form{
 	{name: "text", params: []string{"pool_prepare=client"}, wire: "reset SET USE UPDATE"},
 	{name: "named", wire: "reset SET USE prepare check execute"},
 	{name: "predicted", params: []string{"pool_statement_cache=0"}, ready: enterA, wire: "prepare execute"},
-	{name: "cached", params: []string{"pool_statement_cache=8"}, ready: cacheInA, wire: "check execute"},
+	{name: "cached", params: []string{"pool_statement_cache=8"}, ready: cacheInA, wire: "execute"},
 	{name: "awaited", ready: loseIDs, wire: "reset SET USE prepare | execute"},
 	{name: "transaction", send: sendInTx, wire: "reset SET USE START prepare check execute | COMMIT"},
 	{name: "batch", send: sendInBatch, wire: "reset SET USE SET START PREPARE ROLLBACK"},
