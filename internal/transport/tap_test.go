@@ -70,7 +70,7 @@ func plan(form flight.Form) *flight.Flight {
 		st.ID = 0
 	}
 	f := new(flight.Flight)
-	f.Plan(&due, &st, flight.Link{Flies: true, UTF8: true, MaxQuery: maxQuery})
+	f.Plan(&due, &st, flight.Link{Flies: true, Forgets: true, UTF8: true, MaxQuery: maxQuery})
 	return f
 }
 
