@@ -204,7 +204,9 @@ func (l *link) admit(code byte, body []byte, more bool) (replacement []byte, ok 
 		c := Command{Conn: l.number, Code: code, Behind: l.behind, Guard: i < len(steps)-1}
 		expected := reply{guard: c.Guard}
 		if code == ComStmtPrepare {
-			l.newest = slices.Clone(text)
+			if !bytes.Equal(l.newest, text) {
+				l.newest = slices.Clone(text)
+			}
 			expected.prepared = l.newest
 		} else if i > 0 && string(text) == preparesInGuard {
 			c.Code, text = ComStmtPrepare, l.newest
