@@ -257,12 +257,12 @@ func TestAnotherBorrowersLastGTIDIsRefused(t *testing.T) {
 func TestNoStatementLetsAnotherSchemasFoundRowsThrough(t *testing.T) {
 	t.Parallel()
 	f := open(t, 2)
-	f.define(1, "CREATE FUNCTION found() RETURNS INT DETERMINISTIC RETURN FOUND_ROWS()")
+	f.define(1, "CREATE FUNCTION how_many() RETURNS INT DETERMINISTIC RETURN FOUND_ROWS()")
 	for _, first := range []string{
 		"DO 1", "SELECT 1 LIMIT 0", "SELECT v FROM t LIMIT 0", "SELECT v FROM t WHERE FALSE", "SELECT MAX(id) FROM t", "SELECT missing", "-- nothing",
 		"SELECT 1 UNION SELECT 2 LIMIT 0", "UPDATE t SET v=1 WHERE id=1",
 	} {
-		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT found()=77"} {
+		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT how_many()=77"} {
 			f.run(f.dbs[0], "SELECT SQL_CALC_FOUND_ROWS id FROM t WHERE id<=77 LIMIT 1")
 			conn := f.conn(1)
 			_ = f.try(conn, first) // it may fail
