@@ -8,9 +8,8 @@ import (
 	"github.com/caelus/caelus/internal/pool"
 )
 
-// Any goroutine may call the methods in this file, but for StoppedByMistake.
-
 // Halt stops a borrowed session's call and closes its socket, because the pool is closing.
+// Any goroutine may call it, and the rest of this file but for StoppedByMistake.
 func (s *Session) Halt() { s.watch.Halt(s.closedError(), func() bool { return true }) }
 
 // A stoppedError is what the calls of a paused schema's lease get.

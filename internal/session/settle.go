@@ -52,7 +52,7 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 	if err != nil {
 		return s.noteRefusal(a, err, out)
 	}
-	if overwritesFoundRows(a.effects) {
+	if s.owes&owesClearFoundRows != 0 && (overwritesFoundRows(a.effects) || s.conn.Origin.ClearFoundRows == "" && !sqlscan.MayKeepFoundRows(a.sql, a.effects)) {
 		s.owes &^= owesClearFoundRows
 	}
 	reply := txstate.Reply{InTransaction: s.conn.InTransaction()}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -210,6 +211,10 @@ func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
 		}
 	}
 	out := s.listDue(ctx, a.effects)
+	// MySQL's reset hides the count only until a statement ends without one of its own.
+	if s.owes&owesClearFoundRows != 0 && s.statements > 0 && s.conn.Origin.ClearFoundRows == "" && sqlscan.MayReadFoundRows(a.sql, a.effects) {
+		s.due.Last = cmp.Or(s.due.Last, transport.Noop)
+	}
 	if !out.Failed() {
 		out = s.noteAssignments(a)
 	}
