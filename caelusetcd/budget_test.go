@@ -388,9 +388,11 @@ func TestAMemberWithNeitherLeaseNorClaimSaysWhyItCannotDial(t *testing.T) {
 	time.Sleep(11 * time.Second)
 	f.Relay.Refuse(false)
 	time.Sleep(2 * time.Second)
-	if err := p.call(); err == nil || !strings.Contains(err.Error(), "lost both etcd and its claim") || f.Threads() != 0 {
-		t.Errorf("the call gave %v, and the server has %d connections", err, f.Threads())
+	if err := p.call(); err == nil || !strings.Contains(err.Error(), "lost both etcd and its claim") {
+		t.Errorf("the call gave %v", err)
 	}
+	// Now and then it connects for a moment, to see whether the server has restarted.
+	dbtest.Eventually(t, "it keeps no connection", func() bool { return f.Threads() == 0 })
 	p.link.Cut(false)
 	dbtest.Eventually(t, "a call once etcd is back", func() bool { return p.call() == nil })
 }
