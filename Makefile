@@ -8,6 +8,10 @@
 # make bench        run the benchmarks and print their report; flags go in ARGS
 
 GOLANGCI_LINT ?= golangci-lint
+
+# The linter caches findings with their paths. Shared between checkouts, the cache reports another one's files.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/.lint-cache
+
 MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
 
 # Most packages start real servers, so few of them run at once.
