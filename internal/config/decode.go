@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -12,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/caelus/caelus/internal/login"
+	"github.com/caelus/caelus/internal/placement"
+	"github.com/caelus/caelus/internal/suggest"
 )
 
 var (
@@ -19,282 +23,230 @@ var (
 	hostKeys  = []string{"dsn", "name", "addr", "replicas", "schemas"}
 )
 
-// A decoder turns a file's fields into a Config, and remembers their lines.
+// A decoder turns a file's sections into a Config, which [Resolve] then validates.
+// It keeps its first error, after which its results mean nothing.
 type decoder struct {
 	dir        string // where relative paths start
 	unexpanded bool   // variables have no values: see [LoadUnexpanded]
 
-	size     int            // of the values read so far, after expansion
-	replicas int            // read so far
-	lines    map[spot][]int // of a key and then of its list's entries, and under the key "" of a host
+	size, entries int       // read so far, with aliases and variables written out
+	levels        []section // the fleet's, and then each host's
+	err           error
 }
 
-// line returns the line to look at for a spot, which the file may have left out.
-func (d *decoder) line(at spot) int {
-	if lines := d.lines[spot{at.host, at.key, whole}]; at.entry+1 < len(lines) {
-		return lines[at.entry+1]
+func (d *decoder) check(f field, err error) {
+	if d.err == nil && err != nil {
+		d.err = f.wrong(err)
 	}
-	if lines := d.lines[spot{at.host, "dsn", whole}]; lines != nil && isSetting(at.key) {
-		return lines[0]
-	}
-	if lines := d.lines[spot{at.host, "", whole}]; lines != nil {
-		return lines[0]
-	}
-	return 0
 }
 
-func (d *decoder) eachField(mapping *yaml.Node, host int, decode func(field) error) error {
-	all, err := fields(mapping)
-	for _, f := range all {
-		d.lines[spot{host, f.key, whole}] = []int{f.Line}
-		if err := decode(f); err != nil {
-			return err
-		}
+func (d *decoder) fail(f field, problem string) { d.check(f, errors.New(problem)) }
+
+// line returns the line to look at for a mistake, whose key the file may have left out.
+func (d *decoder) line(m *mistake) int {
+	s := d.levels[m.host+1]
+	f := s.field(m.key)
+	if m.entry >= 0 {
+		return appendEntries(nil, f.Node)[m.entry].Line
 	}
-	return err
+	if f.IsZero() && isSetting(m.key) {
+		f = s.field("dsn")
+	}
+	return cmp.Or(f.Line, s.line)
 }
 
-func (d *decoder) config(root *yaml.Node) (cfg Config, err error) {
-	if root.Kind != yaml.MappingNode {
-		return cfg, &FileError{Line: root.Line, Err: errors.New("the file must hold keys such as dsn and hosts, each followed by a colon and a space")}
-	}
-	d.lines = map[spot][]int{}
-	err = d.eachField(root, fleet, func(f field) (err error) {
-		switch {
-		case f.key == "shards":
-			cfg.Shards, err = d.list(fleet, f)
-		case f.key == "hosts":
-			cfg.Hosts, err = d.hosts(f)
-		case f.key != "dsn" && slices.Contains(hostKeys, f.key):
-			err = f.wrong(errors.New("belongs to a host; indent it under an entry of hosts"))
-		case !isIgnored(f.key):
-			err = d.setting(&cfg.Settings, f, fleetKeys)
-		}
-		return err
-	})
-	return cfg, err
+func (d *decoder) config(root *yaml.Node) Config {
+	s := d.section(field{"", root}, "the file must hold keys such as dsn and hosts, each followed by a colon and a space")
+	maps.DeleteFunc(s.values, func(key string, _ yaml.Node) bool { return isIgnored(key) })
+	d.levels = []section{{values: s.values}}
+	return Config{Settings: d.settings(s, fleetKeys), Shards: d.list(s.field("shards")), Hosts: d.hosts(s.field("hosts"))}
 }
 
-func (d *decoder) hosts(list field) ([]Host, error) {
-	const form = `write each host as "- name: db1", with its addr and schemas below the name`
+func (d *decoder) hosts(list field) (hosts []Host) {
+	const form = `must be a list of hosts; write each as "- name: db1", with its addr and schemas below the name`
 	if list.Kind != yaml.SequenceNode && !isNull(list.Node) {
-		return nil, list.wrong(errors.New("must be a list; " + form))
+		d.fail(list, form)
 	}
-	if len(list.Content) > maxHosts {
-		return nil, list.wrong(fmt.Errorf("there are %d, and the limit is 10,000", len(list.Content)))
+	// One host past the limit is enough for Resolve to refuse.
+	for _, item := range list.Content[:min(len(list.Content), maxHosts+1)] {
+		s := d.section(field{list.key, item}, form)
+		d.levels = append(d.levels, s)
+		hosts = append(hosts, Host{
+			Settings: d.settings(s, hostKeys), Name: d.text(s.field("name")), Addr: d.text(s.field("addr")),
+			Replicas: d.list(s.field("replicas")), Schemas: d.list(s.field("schemas")),
+		})
 	}
-	hosts := make([]Host, len(list.Content))
-	for i, item := range list.Content {
-		if followAlias(item).Kind != yaml.MappingNode {
-			return nil, field{list.key, item}.wrong(errors.New("this entry has no keys; " + form))
-		}
-		d.lines[spot{i, "", whole}] = []int{item.Line}
-		if err := d.eachField(item, i, func(f field) error { return d.hostField(&hosts[i], i, f) }); err != nil {
-			return nil, err
-		}
-	}
-	return hosts, nil
+	return hosts
 }
 
-func (d *decoder) hostField(h *Host, index int, f field) (err error) {
-	switch f.key {
-	case "name":
-		h.Name, err = d.trimmed(f)
-	case "addr":
-		h.Addr, err = d.trimmed(f)
-	case "replicas":
-		h.Replicas, err = d.list(index, f)
-		d.replicas += len(h.Replicas)
-		if d.replicas > maxServers { // before aliases make millions of them
-			return f.wrong(errTooManyServers)
+// settings decodes what both the fleet and a host may have, and refuses all other keys but their own.
+func (d *decoder) settings(s section, ownKeys []string) Settings {
+	// The DSN comes first, since a comma can cut it short and make keys of its password.
+	out := Settings{DSN: d.dsn(s.field("dsn"))}
+	for _, f := range s.fields() {
+		if d.err == nil && !slices.Contains(ownKeys, f.key) {
+			d.setting(&out, f, ownKeys)
 		}
-	case "schemas":
-		h.Schemas, err = d.list(index, f)
-	case "shards", "hosts":
-		err = f.wrong(errors.New("belongs to the fleet; move it to the top level, or write schemas for what lives on this host"))
-	default:
-		err = d.setting(&h.Settings, f, hostKeys)
 	}
-	return err
+	return out
 }
 
-// setting decodes a key that both the fleet and a host may have.
-func (d *decoder) setting(s *Settings, f field, otherKeys []string) (err error) {
+func (d *decoder) setting(s *Settings, f field, ownKeys []string) {
+	var err error
 	switch {
-	case f.key == "dsn":
-		s.DSN, err = d.dsn(f)
-		return err
 	case !isSetting(f.key):
-		return f.wrong(unknownKey(f.key, otherKeys))
+		d.fail(f, unknownKey(f.key, ownKeys))
 	case f.key == limitsKey && (f.Kind != yaml.ScalarNode || isNull(f.Node)):
-		s.SchemaLimits, err = d.schemaLimits(f)
-		return err
-	case f.key == "max_conns_per_schema" && f.Kind == yaml.MappingNode:
-		return f.wrong(errors.New("must be a single value; write limits for names and patterns under schema_limits"))
+		s.SchemaLimits = d.schemaLimits(f)
+	case f.key == "password_file":
+		err = s.parse(f.key, d.passwordFile(f))
+	default:
+		err = s.parse(f.key, d.text(f))
 	}
-	text, err := d.trimmed(f)
 	if err != nil {
-		return err
+		d.check(f, fmt.Errorf("%s %w", shown(f.Value), err)) // as the file has it: a variable's value may be a secret
 	}
-	if f.key == "password_file" && !filepath.IsAbs(text) {
-		text = filepath.Join(d.dir, text)
-		// A variable may well hold the password itself, which a dial's error would print as a path.
-		if _, err := os.Stat(text); err != nil && !d.unexpanded && isVariable(f.Value) {
-			return f.wrong(fmt.Errorf("%s names no file; give an absolute path, or if it is the password itself, write it in dsn", f.Value))
-		}
-	}
-	if err := s.parse(f.key, text); err != nil {
-		return f.wrong(fmt.Errorf("%s %w", shown(f.Value), err)) // as the file has it: a variable's value may be a secret
-	}
-	return nil
 }
 
-// usualWords are what other programs call our keys.
-var usualWords = map[string]string{
-	"user": "dsn", "username": "dsn", "password": "dsn", "host": "addr", "port": "addr",
-	"database": "schemas", "databases": "schemas", "db": "schemas", "dbs": "schemas",
-}
+// usualWords are what other programs call a host's keys.
+var usualWords = map[string]string{"host": "addr", "port": "addr", "database": "schemas", "databases": "schemas", "db": "schemas"}
 
-func unknownKey(key string, otherKeys []string) error {
-	guess := nearest(key, slices.Concat(otherKeys, settingNames("")))
-	usual := usualWords[strings.ToLower(key)]
+func unknownKey(key string, ownKeys []string) string {
 	switch {
-	case usual == "dsn":
-		return errors.New("unknown key; write the account in dsn, as in app:${DB_PASSWORD}@/, or use password_file")
-	case slices.Contains(otherKeys, usual):
-		guess = usual
-	case !plainKey.MatchString(key):
-		return errors.New("unknown key; check the line for invisible characters, put a space after a key's colon, and quote a value that holds a comma or a colon")
-	case login.IsDriverParam(key):
-		return fmt.Errorf("unknown key; did you mean %s? The driver's own %s goes in dsn, after its question mark", guess, key)
+	case slices.Contains(hostKeys, key):
+		return "belongs to a host; indent it under an entry of hosts"
+	case slices.Contains(fleetKeys, key):
+		return "belongs to the fleet; move it to the top level, or write schemas for what lives on this host"
+	case slices.Contains([]string{"user", "username", "password"}, strings.ToLower(key)) || login.IsDriverParam(key):
+		return "unknown key; it goes in dsn, as in app:${DB_PASSWORD}@/?parseTime=true"
+	case slices.Contains(ownKeys, usualWords[key]):
+		key = usualWords[key]
 	}
-	return fmt.Errorf("unknown key; did you mean %s?", guess)
+	return "unknown key; did you mean " + suggest.Nearest(key, slices.Concat(ownKeys, settingNames(""))) + "?"
 }
 
-func (d *decoder) schemaLimits(f field) (map[string]int, error) {
+func (d *decoder) passwordFile(f field) string {
+	path := d.text(f)
+	if filepath.IsAbs(path) {
+		return path
+	}
+	path = filepath.Join(d.dir, path)
+	// A variable may well hold the password itself, which a dial's error would print as a path.
+	_, err := os.Stat(path)
+	if err != nil && !d.unexpanded && isVariable(f.Value) {
+		d.fail(f, f.Value+" names no file; give an absolute path, or if it is the password itself, write it in dsn")
+	}
+	return path
+}
+
+func (d *decoder) schemaLimits(f field) map[string]int {
 	if isNull(f.Node) {
-		return nil, nil
+		return nil
 	}
-	if f.Kind != yaml.MappingNode {
-		return nil, f.wrong(errors.New(`is a list; remove the dashes, and write each limit on its own line, as in "tenant_*: 2"`))
-	}
-	entries, err := fields(f.Node)
-	limits := make(map[string]int, len(entries))
-	for _, e := range entries {
+	s := d.section(f, `is a list; remove the dashes, and write each limit on its own line, as in "tenant_*: 2"`)
+	limits := make(map[string]int, len(s.values))
+	for _, e := range s.fields() {
 		value := field{f.key, e.Node}
-		entry, err := d.expanded("schemas", e.key)
-		if err == nil {
-			_, err = parseEntry(entry)
-		}
-		if err != nil {
-			return nil, value.wrong(err)
-		}
-		text, err := d.trimmed(value)
-		if err != nil {
-			return nil, err
-		}
-		if err := addLimit(limits, entry, text); err != nil {
-			return nil, value.wrong(fmt.Errorf("%s: %s %w", shown(e.key), shown(e.Value), err))
+		entry := d.expanded(value, "schemas", e.key)
+		d.check(value, placement.CheckEntry(entry))
+		if err := addLimit(limits, entry, d.text(value)); err != nil {
+			d.check(value, fmt.Errorf("%s: %s %w", shown(e.key), shown(e.Value), err))
 		}
 	}
-	return limits, err
+	return limits
 }
 
-func (d *decoder) dsn(f field) (string, error) {
-	text, err := d.trimmed(f)
-	if err != nil {
-		return "", err
-	}
+func (d *decoder) dsn(f field) string {
+	text := d.text(f)
 	// Without a slash of the file's own, one in the password would be taken for it.
-	if _, rest, ok := strings.Cut(f.Value, "}@"); ok && !strings.ContainsAny(rest, "/$") {
-		return "", f.wrong(login.ErrNoSlash)
+	_, rest, hasVariable := strings.Cut(f.Value, "}@")
+	if hasVariable && !strings.ContainsAny(rest, "/$") {
+		d.check(f, login.ErrNoSlash)
 	}
-	if strings.IndexAny(text, `"'“‘`) == 0 {
-		return "", f.wrong(errors.New("starts with a quotation mark that YAML did not take as one; remove the marks, or use plain ones"))
+	if strings.IndexAny(text, `"'“‘`) == 0 { // it would become part of the user's name
+		d.fail(f, "starts with a quotation mark; remove the marks")
 	}
 	dsn, err := login.Split(text)
-	if err != nil {
-		return "", f.wrong(err)
-	}
+	d.check(f, err)
 	const key = paramPrefix + "password_file="
 	params := strings.Split(dsn.Query, "&")
 	for i, param := range params {
 		escaped, found := strings.CutPrefix(param, key)
-		if path, err := url.QueryUnescape(escaped); found && err == nil && path != "" && !filepath.IsAbs(path) {
+		path, _ := url.QueryUnescape(escaped)
+		if found && path != "" && !filepath.IsAbs(path) {
 			params[i] = key + url.QueryEscape(filepath.Join(d.dir, path))
 		}
 	}
-	return strings.TrimSuffix(text, dsn.Query) + strings.Join(params, "&"), nil
+	return strings.TrimSuffix(text, dsn.Query) + strings.Join(params, "&")
 }
 
 // list decodes one name or a list of them.
-func (d *decoder) list(host int, f field) (texts []string, err error) {
+func (d *decoder) list(f field) (texts []string) {
 	if isBlank(f) || f.key == "shards" && isNull(f.Node) || f.key == "replicas" && strings.EqualFold(f.Value, none) {
-		return nil, nil
+		return nil
 	}
-	lines := []int{f.Line}
-	var add func(n *yaml.Node, mayBeList bool) error
-	add = func(n *yaml.Node, mayBeList bool) error {
-		if value := followAlias(n); mayBeList && value.Kind == yaml.SequenceNode {
-			for _, item := range value.Content {
-				// An alias of a list adds its entries, so that lists can be joined.
-				if err := add(item, item.Kind == yaml.AliasNode); err != nil {
-					return err
-				}
-			}
-			return nil
-		}
-		if len(texts) == MaxSchemas {
-			return field{f.key, n}.wrong(errors.New("passes the limit of 1,000,000 entries; admit tenants with a pattern such as tenant_*"))
-		}
-		text, err := d.listEntry(field{f.key, followAlias(n)})
-		texts, lines = append(texts, text), append(lines, n.Line)
-		return err
+	entries := appendEntries(nil, f.Node)
+	d.entries += len(entries)
+	if d.entries > 2*placement.MaxSchemas+maxServers {
+		d.fail(f, "passes the limit of 1,000,000 schemas, as many shards and 20,000 servers; admit tenants with a pattern such as tenant_*")
 	}
-	err = add(f.Node, true)
-	d.lines[spot{host, f.key, whole}] = lines
-	return texts, err
+	for i := 0; i < len(entries) && d.err == nil; i++ {
+		texts = append(texts, d.listEntry(field{f.key, followAlias(entries[i])}))
+	}
+	return texts
 }
 
-func (d *decoder) listEntry(f field) (string, error) {
-	text, err := d.scalar(f)
-	if err != nil || f.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0 {
-		return text, err
+// appendEntries appends a list's entries. An alias of a list adds its own, so that lists can be joined.
+func appendEntries(entries []*yaml.Node, n *yaml.Node) []*yaml.Node {
+	if followAlias(n).Kind != yaml.SequenceNode {
+		return append(entries, n)
+	}
+	for _, item := range followAlias(n).Content {
+		if item.Kind == yaml.AliasNode {
+			entries = appendEntries(entries, item)
+		} else {
+			entries = append(entries, item)
+		}
+	}
+	return entries
+}
+
+func (d *decoder) listEntry(f field) string {
+	text := d.scalar(f)
+	if f.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0 {
+		return text
 	}
 	text = strings.TrimSpace(text)
+	// With a space in a range, the range's own error says more.
 	if strings.ContainsAny(text, " ,;\t\n“”‘’") && !strings.Contains(f.Value, "{ ") && !strings.Contains(f.Value, " ..") {
-		return "", f.wrong(fmt.Errorf("%s is not one plain name; write each entry on its own line after a dash, or put it in straight quotes if it is one", shown(f.Value)))
+		d.fail(f, shown(f.Value)+" is not one plain name; write each entry on its own line after a dash, or put it in straight quotes if it is one")
 	}
-	return text, nil
+	return text
 }
 
-// trimmed is scalar without the space that a block scalar or a variable leaves around it.
-func (d *decoder) trimmed(f field) (string, error) {
-	text, err := d.scalar(f)
-	text = strings.TrimSpace(text)
-	if err == nil && text == "" {
-		err = f.wrong(errors.New("is empty; give it a value, or remove the line"))
+// text is scalar without the space that a block scalar or a variable leaves around it, or "" if the key is absent.
+func (d *decoder) text(f field) string {
+	if f.IsZero() {
+		return ""
 	}
-	return text, err
+	text := strings.TrimSpace(d.scalar(f))
+	if text == "" {
+		d.fail(f, "is empty; give it a value, or remove the line")
+	}
+	return text
 }
 
 // scalar returns a value's text with its variables expanded.
-func (d *decoder) scalar(f field) (string, error) {
+func (d *decoder) scalar(f field) string {
 	switch {
-	case f.Kind == yaml.MappingNode && f.Style&yaml.FlowStyle != 0:
-		return "", f.wrong(errors.New(`a value that starts with a brace needs quotes, as in "{0..7}"`))
 	case f.Kind != yaml.ScalarNode:
-		return "", f.wrong(errors.New("must be a single value; check the indentation, and quote a value that starts with a bracket or holds a colon and a space"))
+		d.fail(f, `must be a single value; check the indentation. One that starts with a brace or a bracket, or holds a colon and a space, needs quotes: "{0..7}"`)
 	case f.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!bool"}, f.ShortTag()):
-		return "", f.wrong(errors.New("has a YAML tag, which means nothing here; write ${NAME} for a variable, and quote a value that starts with an exclamation mark"))
+		d.fail(f, "has a YAML tag, which means nothing here; write ${NAME} for a variable, and quote a value that starts with an exclamation mark")
 	case isBlank(f):
-		return "", f.wrong(errors.New("has no value; give it one, or remove the line"))
+		d.fail(f, "has no value; give it one, or remove the line")
 	}
-	text, err := d.expanded(f.key, f.Value)
-	if err != nil {
-		return "", f.wrong(err)
-	}
-	return text, nil
+	return d.expanded(f, f.key, f.Value)
 }
 
 // isBlank is isNull, but for a schema that is named null.

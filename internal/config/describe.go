@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -16,15 +17,16 @@ type Setting struct{ Name, Value string }
 // setting that has a value.
 func (h *HostPlan) Describe() []Setting {
 	s := Settings{Keys: h.keys, SchemaLimits: map[string]int{}}
-	for _, limits := range slices.Backward(h.limits) {
-		maps.Copy(s.SchemaLimits, limits.entries)
+	for _, entries := range slices.Backward(h.limitEntries) {
+		maps.Copy(s.SchemaLimits, entries)
 	}
-	return append([]Setting{{"dsn", h.login.String()}}, s.describe()...)
+	return append([]Setting{{"dsn", h.login.String()}}, s.describe(Settings{})...)
 }
 
-func (s Settings) describe() (set []Setting) {
+// describe lists the settings that s has, or else its DSN's parameters.
+func (s Settings) describe(params Settings) (set []Setting) {
 	for _, key := range settingNames("") {
-		if value := s.text(key); value != "" {
+		if value := cmp.Or(s.text(key), params.text(key)); value != "" {
 			set = append(set, Setting{key, value})
 		}
 	}
@@ -59,18 +61,21 @@ func (c Config) LogValue() slog.Value {
 
 func (s Settings) attrs() []slog.Attr {
 	var attrs []slog.Attr
+	var params Settings
 	if s.DSN != "" {
 		dsn := login.Masked // there is no telling where the password is in a malformed one
-		if src, err := fleetSource(Settings{DSN: s.DSN}); err == nil {
-			dsn = src.String()
-			s = s.over(src.params)
+		var l level
+		err := l.readFleetLogin(Settings{DSN: s.DSN})
+		if err == nil {
+			dsn = l.login.String()
+			params = l.Settings
 		}
 		attrs = append(attrs, slog.String("dsn", dsn))
 	}
 	if s.MySQL != nil {
 		attrs = append(attrs, slog.String("mysql", login.Mask(s.MySQL)))
 	}
-	for _, set := range s.describe() {
+	for _, set := range s.describe(params) {
 		attrs = append(attrs, slog.String(set.Name, set.Value))
 	}
 	return attrs

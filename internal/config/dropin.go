@@ -8,6 +8,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/login"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // DropIn is the DSN or the driver's configuration of a drop-in handle, taken apart.
@@ -57,22 +58,21 @@ func newDropIn(network, addr, schema string, parse func(login.SetParam) (*login.
 	if err != nil {
 		return DropIn{}, err
 	}
-	if fault := nameFault(schema); schema != "" && fault != "" {
+	if fault := placement.NameFault(schema); schema != "" && fault != "" {
 		return DropIn{}, errors.New("the schema's name " + fault)
 	}
-	src, err := newSource(parse)
-	if err != nil {
+	l := &level{owner: theFleet}
+	if err := l.setLogin(parse(l.setParam)); err != nil {
 		return DropIn{}, err
 	}
-	limits, err := expandLimits(src.params.SchemaLimits, new(int))
-	if err != nil {
+	if err := l.expandLimits(nil, new(int)); err != nil {
 		return DropIn{}, fmt.Errorf("%s%s: %w", paramPrefix, limitsKey, err)
 	}
-	h, err := level{owner: theFleet, source: src, limits: limits}.resolve(level{})
+	h, err := l.over(new(level))
 	if err != nil {
 		return DropIn{}, errors.Unwrap(err) // a DSN has no keys to point at
 	}
 	h.Name, h.Addr = addr, addr
-	key := fmt.Sprintf("%x %q %#v %q", src.Hash(), addr, h.Values, src.params.text(limitsKey))
+	key := fmt.Sprintf("%x %q %#v %q", l.login.Hash(), addr, h.Values, l.text(limitsKey))
 	return DropIn{Key: key, Schema: schema, Host: h}, nil
 }

@@ -138,7 +138,7 @@ func FuzzNoErrorShowsThePassword(f *testing.F) {
 		}
 		dsn := "app:" + before + secret + after + "@" + server + rest
 		_, dropInErr := ParseDSN(dsn)
-		_, fleetErr := fleetSource(Settings{DSN: dsn})
+		_, fleetErr := newLevel(theFleet, Settings{DSN: dsn}, new(int))
 		for _, err := range []error{dropInErr, fleetErr} {
 			if err != nil && strings.Contains(err.Error(), secret) {
 				t.Fatalf("%q: %v", dsn, err)

@@ -67,24 +67,23 @@ func load(path string, old *Plan) (Config, *Plan, error) {
 	return parse(path, text, decoder{dir: filepath.Dir(path)}, old)
 }
 
-func parse(path string, text []byte, d decoder, old *Plan) (cfg Config, plan *Plan, err error) {
-	if d.dir, err = filepath.Abs(d.dir); err != nil {
-		return Config{}, nil, err
-	}
+func parse(path string, text []byte, d decoder, old *Plan) (Config, *Plan, error) {
 	root, err := parseYAML(text)
 	if err == nil {
-		cfg, err = d.config(root)
-	}
-	if err == nil {
-		plan, err = Resolve(old.carryInto(cfg))
-	}
-	if m := (*mistake)(nil); errors.As(err, &m) {
-		err = &FileError{Line: d.line(m.spot), Key: m.key, Err: m.err}
+		d.dir, err = filepath.Abs(d.dir)
 	}
 	if err != nil {
 		return Config{}, nil, inFile(path, err)
 	}
-	return cfg, plan, nil
+	cfg := d.config(root)
+	if d.err != nil {
+		return Config{}, nil, inFile(path, d.err)
+	}
+	plan, err := Resolve(old.carryInto(cfg))
+	if m := (*mistake)(nil); errors.As(err, &m) {
+		return Config{}, nil, &FileError{path, d.line(m), m.key, m.err}
+	}
+	return cfg, plan, err
 }
 
 func inFile(path string, err error) error {

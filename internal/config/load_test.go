@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -181,6 +182,7 @@ func TestAMistakeGivesItsLineItsKeyAndAFix(t *testing.T) {
 		{"max_conns: 8", "max_con: 8", 2, "max_con", "did you mean max_conns?"},
 		{"max_conns: 8", "maxConns: 8", 2, "maxConns", "did you mean max_conns?"},
 		{"addr: 10.0.0.2", "address: 10.0.0.2", 10, "address", "did you mean addr?"},
+		{"addr: 10.0.0.2", "host: 10.0.0.2", 10, "host", "did you mean addr?"},
 		{"schemas: orders", "schema: orders", 8, "schema", "did you mean schemas?"},
 		{"max_conns: 8", "password: " + secret, 2, "password", "in dsn"},
 		{"max_conns: 8", "addr: a", 2, "addr", "under an entry of hosts"},
@@ -325,7 +327,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 
 func TestAMillionSchemasLoad(t *testing.T) {
 	plan := loadText(t, "dsn: app@/\nshards: s{0..999999}\nhosts:\n  - {addr: a, schemas: 's{0..499999}'}\n  - {addr: b, schemas: 's{500000..999999}'}")
-	if len(plan.Shards) != MaxSchemas || plan.Shards[999_999] != (Place{1, "s999999"}) {
+	if len(plan.Shards) != MaxSchemas || plan.Shards[999_999] != (Place{Host: 1, Schema: "s999999"}) {
 		t.Errorf("%d shards, the last %v", len(plan.Shards), plan.Shards[len(plan.Shards)-1])
 	}
 }
@@ -350,6 +352,8 @@ func BenchmarkLoad(b *testing.B) {
 		}
 	}
 }
+
+var longNumber = regexp.MustCompile(`\.\.[0-9]{4}`)
 
 func FuzzLoad(f *testing.F) {
 	f.Setenv("CAELUS_TEST_PASSWORD", secret)

@@ -11,13 +11,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/caelus/caelus/internal/login"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 const (
-	// MaxSchemas is the most names and patterns that the hosts may list between
-	// them once their ranges are expanded, and also the most shards.
-	MaxSchemas = 1_000_000
-
 	maxHosts    = 10_000
 	maxServers  = 20_000 // primaries and replicas
 	maxHostName = 255    // bytes
@@ -28,9 +25,8 @@ var errTooManyServers = errors.New("the hosts and their replicas pass the limit 
 // Plan is a validated Config with every name expanded and every setting at its
 // final value. Nothing changes it, so any number of goroutines may read it.
 type Plan struct {
-	Hosts  []*HostPlan
-	Shards []Place
-	Moved  map[string]string // the hosts of the schemas that WithMoves placed
+	Hosts []*HostPlan
+	placement.Map
 
 	// These are the Config's, and nil where it left them out.
 	Resolver       func(ctx context.Context, schema string) (host string, err error)
@@ -38,18 +34,7 @@ type Plan struct {
 	StringKeyShard func(key string, shards int) (int, error)
 	Logger         *slog.Logger
 
-	carry    carrier
-	byName   map[string]int
-	listed   claims[string]
-	patterns claims[pattern]
-	shapes   []shape
-	limited  int // the names in every schema_limits
-}
-
-// Place is a schema on a host.
-type Place struct {
-	Host   int // an index into Plan.Hosts
-	Schema string
+	carry carrier
 }
 
 // HostPlan is a resolved Host. Its addresses have their ports.
@@ -57,16 +42,17 @@ type HostPlan struct {
 	Name, Addr string
 	Replicas   []string
 	Values
+	placement.Listing
 	OnConnect func(context.Context, NewConn) error
-
-	// Schemas and Patterns are what the host lists, with ranges expanded.
-	Schemas, Patterns []string
 
 	login       *login.Login
 	credentials func(ctx context.Context, addr string) (user, password string, err error)
 	carry       carrier
-	limits      []*schemaLimits // its own, then the fleet's
-	keys        Keys            // for Describe
+	keys        Keys // for Describe
+
+	// Its own schema_limits and then the fleet's, as written and expanded.
+	limitEntries []map[string]int
+	limits       []*placement.Limits
 }
 
 // Resolve validates cfg and returns its plan, which shares no mutable memory with it.
@@ -76,86 +62,132 @@ func Resolve(cfg Config) (*Plan, error) {
 	case len(cfg.Hosts) == 0:
 		return nil, theFleet.wrong("hosts", errors.New("there are none; list at least one, with its addr and schemas"))
 	case len(cfg.Hosts) > maxHosts:
-		return nil, theFleet.wrong("hosts", fmt.Errorf("there are %d, and the limit is 10,000", len(cfg.Hosts)))
+		return nil, theFleet.wrong("hosts", errors.New("there are more than the limit of 10,000"))
 	}
 	servers := 0
 	for i, h := range cfg.Hosts {
-		if servers += 1 + len(h.Replicas); servers > maxServers {
+		servers += 1 + len(h.Replicas)
+		if servers > maxServers {
 			return nil, owner{host: i}.wrong("replicas", errTooManyServers)
 		}
 	}
 	p := &Plan{
 		Resolver: cfg.Resolver, IntKeyShard: cfg.IntKeyShard, StringKeyShard: cfg.StringKeyShard, Logger: cfg.Logger,
-		carry: carrierOf(cfg.Settings), byName: make(map[string]int, len(cfg.Hosts)),
+		carry: carrierOf(cfg.Settings),
 	}
-	shared, err := newLevel(theFleet, cfg.Settings, &p.limited)
+	limited := 0
+	shared, err := newFleetLevel(cfg.Settings, &limited)
 	if err != nil {
 		return nil, err
 	}
-	for _, h := range cfg.Hosts {
-		if err := p.addHost(h, shared); err != nil {
+	for i, h := range cfg.Hosts {
+		host, err := resolveHost(i, h, shared, &limited)
+		if err != nil {
 			return nil, err
 		}
+		p.Hosts = append(p.Hosts, host)
 	}
-	if err := p.place(cfg.Hosts); err != nil {
+	if err := p.checkRepeatedHosts(cfg); err != nil {
 		return nil, err
 	}
-	if err := p.number(cfg.Shards); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(p.checkRepeatedAddresses(cfg), p.checkRepeatedSchemas(cfg)); err != nil {
+	if err := p.place(cfg); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-// HostIndex returns the index in p.Hosts of the host with this name.
-func (p *Plan) HostIndex(name string) (host int, ok bool) {
-	host, ok = p.byName[name]
-	return host, ok
-}
-
-func (p *Plan) owner(host int) owner { return owner{host, p.Hosts[host].Name} }
-
-func (p *Plan) addHost(h Host, shared level) error {
-	o := owner{host: len(p.Hosts)}
-	if err := checkHostName(h.Name); err != nil {
-		return o.wrong("name", err)
+func resolveHost(index int, h Host, shared *level, limited *int) (*HostPlan, error) {
+	if len(h.Name) > maxHostName || !utf8.ValidString(h.Name) || strings.ContainsFunc(h.Name, unicode.IsControl) {
+		return nil, owner{host: index}.wrong("name", fmt.Errorf("%s is not allowed; write one line of at most %d bytes", shown(h.Name), maxHostName))
 	}
-	o.name = h.Name
-	own, err := newLevel(o, h.Settings, &p.limited)
+	own, err := newLevel(owner{index, h.Name}, h.Settings, limited)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	plan, err := own.resolve(shared)
+	plan, err := own.over(shared)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if plan.Addr, err = plan.login.Address(h.Addr); err != nil {
-		return o.wrong("addr", err)
-	}
-	for i, addr := range h.Replicas {
-		if addr, err = plan.login.Address(addr); err != nil {
-			return o.wrongEntry("replicas", i, err)
-		}
-		plan.Replicas = append(plan.Replicas, addr)
+		return nil, own.wrong("addr", err)
 	}
 	plan.Name, plan.carry = cmp.Or(h.Name, plan.Addr), carrierOf(h.Settings)
-	if _, twice := p.byName[plan.Name]; twice {
-		key := "name"
-		if h.Name == "" {
-			key = "addr"
+	seen := map[string]bool{strings.ToLower(plan.Addr): true}
+	for i, addr := range h.Replicas {
+		addr, err := plan.login.Address(addr)
+		if seen[strings.ToLower(addr)] {
+			err = fmt.Errorf("%s is listed twice in host %s; remove one", addr, plan.Name)
 		}
-		return o.wrong(key, fmt.Errorf("host %s is listed twice; merge the two, or give each a name of its own", plan.Name))
+		if err != nil {
+			return nil, &mistake{own.owner, "replicas", i, err}
+		}
+		plan.Replicas, seen[strings.ToLower(addr)] = append(plan.Replicas, addr), true
 	}
-	p.byName[plan.Name] = o.host
-	p.Hosts = append(p.Hosts, plan)
+	return plan, nil
+}
+
+// checkRepeatedHosts refuses what is almost surely a block that was copied and not fully edited.
+func (p *Plan) checkRepeatedHosts(cfg Config) error {
+	// One server may be listed once for each of its accounts.
+	type account struct{ addr, dsn string }
+	names, accounts := map[string]bool{}, map[account]string{}
+	for i, h := range p.Hosts {
+		given := cfg.Hosts[i]
+		o, key := owner{i, given.Name}, account{strings.ToLower(h.Addr), cmp.Or(given.DSN, cfg.DSN)}
+		if given.MySQL != nil || given.Credentials != nil {
+			key.dsn = "\x00" + h.Name // its account is known only at each dial
+		}
+		if names[h.Name] {
+			return o.wrong("name", fmt.Errorf("host %s is listed twice; merge the two, or give each a name of its own", h.Name))
+		}
+		if other, twice := accounts[key]; twice {
+			return o.wrong("addr", fmt.Errorf("%s is listed twice, as hosts %s and %s; merge the two so that they share one budget", h.Addr, other, h.Name))
+		}
+		names[h.Name], accounts[key] = true, h.Name
+	}
 	return nil
 }
 
-func checkHostName(name string) error {
-	if len(name) > maxHostName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("%s is not allowed; write one line of at most %d bytes", shown(name), maxHostName)
+func (p *Plan) place(cfg Config) error {
+	hosts := make([]placement.Host, len(p.Hosts))
+	for i, h := range p.Hosts {
+		hosts[i] = placement.Host{Name: h.Name, Entries: cfg.Hosts[i].Schemas}
 	}
-	return nil
+	places, listings, err := placement.Build(hosts, cfg.Shards)
+	var bad *placement.EntryError
+	if errors.As(err, &bad) {
+		if bad.Host < 0 {
+			return &mistake{theFleet, "shards", bad.Entry, bad.Err}
+		}
+		return &mistake{owner{bad.Host, hosts[bad.Host].Name}, "schemas", bad.Entry, bad.Err}
+	}
+	p.Map = places
+	for i, h := range p.Hosts {
+		h.Listing = listings[i]
+	}
+	return err
+}
+
+// WithMoves returns the plan with each of some schemas on the named host, whatever its
+// configuration says. With none, it returns p itself.
+func (p *Plan) WithMoves(homes map[string]string) (*Plan, error) {
+	if len(homes) == 0 {
+		return p, nil
+	}
+	moved, err := p.Map.WithMoves(homes)
+	if err != nil {
+		return nil, err
+	}
+	next := *p
+	next.Map = moved
+	return &next, nil
+}
+
+// HostNamed returns the host that a user has named.
+func (p *Plan) HostNamed(name string) (*HostPlan, error) {
+	host, err := p.FindHost(name)
+	if err != nil {
+		return nil, fmt.Errorf("caelus: %w", err)
+	}
+	return p.Hosts[host], nil
 }

@@ -160,7 +160,7 @@ hosts:
   - {name: db2, addr: b, schemas: [a, orders, t_*]}
   - {name: db1, addr: a, schemas: [b, orders, t_*]}
   - {addr: /run/db.sock, schemas: orders}`)
-	if want := []Place{{1, "b"}, {0, "a"}, {1, "orders"}, {0, "orders"}, {0, "t_1"}, {2, "orders"}}; !slices.Equal(plan.Shards, want) {
+	if want := "[{1 b} {0 a} {1 orders} {0 orders} {0 t_1} {2 orders}]"; fmt.Sprint(plan.Shards) != want {
 		t.Errorf("got %v, want %v", plan.Shards, want)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/caelus/caelus/internal/placement"
 )
 
 const limitsKey = "schema_limits"
@@ -19,79 +22,29 @@ const limitsKey = "schema_limits"
 // A name in schema_limits wins over a pattern, and among either the host's win
 // over the fleet's. A schema that has neither gets max_conns_per_schema.
 func (h *HostPlan) SchemaLimit(schema string) int {
-	for _, limits := range h.limits {
-		if limit, ok := limits.names[schema]; ok {
-			return max(limit, 0)
-		}
-	}
-	for _, limits := range h.limits {
-		if limit, ok := limits.byPattern(schema); ok {
-			return max(limit, 0)
-		}
-	}
-	return h.MaxConnsPerSchema
+	return max(cmp.Or(placement.Limit(h.limits, schema), h.MaxConnsPerSchema), 0)
 }
 
 // LimitsSchemas reports whether [HostPlan.SchemaLimit] may be above 0 for some schema.
 func (h *HostPlan) LimitsSchemas() bool { return h.MaxConnsPerSchema > 0 || len(h.limits) > 0 }
 
-// schemaLimits is one level's schema_limits, with its ranges expanded.
-type schemaLimits struct {
-	entries  map[string]int // as written
-	names    map[string]int
-	patterns map[pattern]int
-	shapes   []shape
-}
-
-// expandLimits returns nil for no entries. It adds their number to total.
-func expandLimits(entries map[string]int, total *int) (*schemaLimits, error) {
-	if len(entries) == 0 {
-		return nil, nil
-	}
-	l := &schemaLimits{entries: maps.Clone(entries), names: map[string]int{}, patterns: map[pattern]int{}}
-	for _, text := range slices.Sorted(maps.Keys(entries)) {
-		if n := entries[text]; n != Off && (n < 1 || n > maxCount) {
-			return nil, fmt.Errorf("%s: %d is not allowed; write a whole number from 1 to %d, or Off", shown(text), entries[text], maxCount)
-		}
-		e, err := parseCounted(text, total)
-		if err != nil {
-			return nil, err
-		}
-		for n := range e.names() {
-			if err := l.add(n, entries[text]); err != nil {
-				return nil, err
-			}
+// expandLimits sets l.limits from the entries or else the DSN's, and adds their names to total.
+func (l *level) expandLimits(entries map[string]int, total *int) (err error) {
+	for text, n := range entries {
+		if n != Off && (n < 1 || n > maxCount) {
+			return fmt.Errorf("%s: %d is not allowed; write a whole number from 1 to %d, or Off", shown(text), n, maxCount)
 		}
 	}
-	l.shapes = shapesOf(l.patterns)
-	return l, nil
-}
-
-func (l *schemaLimits) add(n name, limit int) error {
-	if err := n.checkPlain(); err != nil {
-		return err
-	}
-	before := len(l.names) + len(l.patterns)
-	if n.star < 0 {
-		l.names[n.text] = limit
-	} else {
-		l.patterns[n.pattern()] = limit
-	}
-	if len(l.names)+len(l.patterns) == before {
-		return n.listedTwice()
-	}
-	return nil
-}
-
-// byPattern returns the limit of the narrowest pattern that admits a schema.
-// Where none is narrowest, the lowest limit holds.
-func (l *schemaLimits) byPattern(schema string) (lowest int, found bool) {
-	for match := range tightest(l.patterns, l.shapes, schema) {
-		if limit := l.patterns[match]; !found || lowest == Off || limit != Off && limit < lowest {
-			lowest, found = limit, true
+	if len(entries) > 0 {
+		if len(l.SchemaLimits) > 0 && !maps.Equal(l.SchemaLimits, entries) {
+			return errors.New("is set otherwise by a parameter of the dsn; keep one")
 		}
+		l.SchemaLimits = maps.Clone(entries)
 	}
-	return lowest, found
+	if len(l.SchemaLimits) > 0 {
+		l.limits, err = placement.NewLimits(l.SchemaLimits, total)
+	}
+	return err
 }
 
 var limitEntry = regexp.MustCompile(`^(.+?):\s*(\w+)\s*(?:,\s*|$)`)
@@ -120,10 +73,8 @@ func addLimit(limits map[string]int, entry, text string) error {
 	if err != nil {
 		return err
 	}
-	limit, err := strconv.Atoi(text)
-	if err != nil {
-		limit = Off
-	}
+	limit, _ := strconv.Atoi(text)
+	limit = cmp.Or(limit, Off)
 	if earlier, twice := limits[entry]; twice && earlier != limit {
 		return errors.New("is given twice; keep one")
 	}

@@ -67,7 +67,7 @@ func TestMistakesInSchemaLimitsNameTheirLineAndFix(t *testing.T) {
 		"schema_limits:\n  a: 1\n  a*b*: 1":     `:5: schema_limits: "a*b*" has more than one star`,
 		"schema_limits:\n  a: 1\n  a: 2":        ":5: a: is already set on line 4",
 		"schema_limits:\n  a{0..9999999999}: 1": "passes the limit of 1,000,000",
-		"max_conns_per_schema:\n  a: 1":         "under schema_limits",
+		"max_conns_per_schema:\n  a: 1":         ":3: max_conns_per_schema: must be a single value",
 	} {
 		if _, err := Load(writeFile(t, "dsn: app@/\nhosts: [{addr: a}]\n"+text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)

@@ -2,7 +2,7 @@ package config
 
 import (
 	"errors"
-	"maps"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -122,18 +122,22 @@ func isSetting(key string) bool {
 	return found || key == limitsKey
 }
 
-// parse checks a setting's value and sets it.
+// parse checks a setting's value and sets it. It refuses to change one that a DSN's parameter has set.
 func (s *Settings) parse(key, text string) (err error) {
-	if key == limitsKey {
-		s.SchemaLimits, err = parseLimits(text)
-		return err
-	}
+	earlier := s.text(key)
 	row, found := findSetting(key)
-	if !found {
-		return errors.New("is the value of no known setting")
+	switch {
+	case key == limitsKey:
+		s.SchemaLimits, err = parseLimits(text)
+	case found:
+		text, err = row.normalize(text)
+		s.Set(key, text)
+	default:
+		err = errors.New("is the value of no known setting")
 	}
-	text, err = row.normalize(text)
-	s.Set(key, text)
+	if err == nil && earlier != "" && earlier != s.text(key) {
+		return fmt.Errorf("sets it twice, as a parameter of the dsn makes it %s; keep one", shown(earlier))
+	}
 	return err
 }
 
@@ -143,16 +147,4 @@ func (s Settings) text(key string) string {
 		return formatLimits(s.SchemaLimits)
 	}
 	return s.Keys[key]
-}
-
-// over returns s with the keys and the schema limits that only under has.
-func (s Settings) over(under Settings) Settings {
-	keys := Keys{}
-	maps.Copy(keys, under.Keys)
-	maps.Copy(keys, s.Keys)
-	s.Keys = keys
-	if len(s.SchemaLimits) == 0 {
-		s.SchemaLimits = under.SchemaLimits
-	}
-	return s
 }

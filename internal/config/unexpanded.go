@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/caelus/caelus/internal/login"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // LoadUnexpanded is [LoadText] for a file whose variables are set on other machines. It checks all
@@ -27,7 +28,7 @@ func standIn(key, text string) string {
 	case "addr", "replicas":
 		return "/" + text // as a socket's path, which may be any text
 	case "schemas", "shards":
-		return reference.ReplaceAllStringFunc(text, Escape)
+		return reference.ReplaceAllStringFunc(text, placement.Escape)
 	case "dsn":
 		dsn, err := login.Split(text)
 		if err != nil || dsn.Schema != "" { // a variable holds more than a value

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -17,42 +15,32 @@ func isVariable(text string) bool {
 
 // expanded replaces each ${NAME} in a key's value with its value in the environment, and $${ with ${.
 // Any other dollar sign is text, and so is all of a variable's value, since passwords hold them.
-func (d *decoder) expanded(key, raw string) (text string, err error) {
-	hasVariable := false
+func (d *decoder) expanded(at field, key, raw string) string {
 	d.size += len(raw)
 	if !strings.Contains(raw, "${") {
-		return raw, nil
+		return raw
 	}
-	text = reference.ReplaceAllStringFunc(raw, func(match string) string {
-		value := match
-		switch {
-		case err != nil:
-			return ""
-		case match == "$${":
-			value = "${"
-		case match == "${":
-			err = errors.New("has a ${ that does not start a variable; write ${NAME}, or $${ for the two characters themselves")
-		case d.unexpanded:
-			hasVariable = true
-		default:
-			value, err = variable(match[len("${") : len(match)-len("}")])
-		}
+	needsStandIn := false
+	text := reference.ReplaceAllStringFunc(raw, func(match string) string {
+		name := strings.Trim(match, "${}")
+		value, set := os.LookupEnv(name)
 		d.size += len(value) - len(match)
-		if d.size > maxFileSize {
-			err = errTooLarge
+		switch {
+		case match == "$${" || d.err != nil:
+			return "${"
+		case match == "${":
+			d.fail(at, "has a ${ that does not start a variable; write ${NAME}, or $${ for the two characters themselves")
+		case d.unexpanded:
+			value, needsStandIn = match, true
+		case !set:
+			d.fail(at, "the environment variable "+name+" is not set; set it, or write the value here")
+		case d.size > maxFileSize:
+			d.check(at, errTooLarge)
 		}
 		return value
 	})
-	if hasVariable {
-		text = standIn(key, text)
+	if needsStandIn {
+		return standIn(key, text)
 	}
-	return text, err
-}
-
-func variable(name string) (string, error) {
-	value, set := os.LookupEnv(name)
-	if !set {
-		return "", fmt.Errorf("the environment variable %s is not set; set it, or write the value here", name)
-	}
-	return value, nil
+	return text
 }

@@ -138,7 +138,7 @@ type extent struct {
 	badKey error // which is a mistake only if the node is used
 }
 
-// survey visits each node once, however often it is referred to, and readies each mapping for [fields].
+// survey visits each node once, however often it is referred to, and readies each mapping for [decoder.section].
 // It finds repeated keys itself, since the library's check takes time in the square of their number.
 func survey(n *yaml.Node, anchors map[*yaml.Node]extent) (extent, error) {
 	if n.Kind == yaml.AliasNode {
@@ -194,7 +194,10 @@ func readyKeys(mapping *yaml.Node) (err error) {
 // isIgnored is true of the keys under which a file keeps its anchors.
 func isIgnored(key string) bool { return strings.HasPrefix(key, "x-") }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+// isNull is also true of the value of an absent key.
+func isNull(n *yaml.Node) bool {
+	return n.IsZero() || n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null"
+}
 
 func followAlias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
 
@@ -214,17 +217,37 @@ func (f field) wrong(err error) error {
 // survey has done the work of these two checks.
 var surveyed = yaml.Options(yaml.WithUniqueKeys(false), yaml.WithPlugin(loaderlimits.New(loaderlimits.AliasNone())))
 
-// fields decodes a mapping, with all that it merges in, in the file's order.
-func fields(mapping *yaml.Node) (all []field, err error) {
-	var values map[string]yaml.Node
-	if err := mapping.Load(&values, surveyed); err != nil {
-		failure := &yaml.LoadError{Mark: yaml.Mark{Line: mapping.Line}}
-		errors.As(err, &failure) // for its line alone, as its message may quote a value
-		return nil, &FileError{Line: failure.Mark.Line, Key: "<<", Err: errors.New("can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")}
-	}
-	for key, value := range values {
-		all = append(all, field{key, &value})
+// A section is a mapping with all that it merges in. Its values stay nodes, since
+// the library's errors would quote them, and it would drop a list's empty entries.
+type section struct {
+	line   int
+	values map[string]yaml.Node
+}
+
+func (s section) field(key string) field {
+	value := s.values[key]
+	return field{key, &value}
+}
+
+// fields returns the section in the file's order.
+func (s section) fields() (all []field) {
+	for key := range s.values {
+		all = append(all, s.field(key))
 	}
 	slices.SortFunc(all, func(a, b field) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
-	return all, nil
+	return all
+}
+
+// section decodes a mapping. form is the error for anything else.
+func (d *decoder) section(f field, form string) section {
+	s := section{line: f.Line}
+	if followAlias(f.Node).Kind != yaml.MappingNode {
+		d.fail(f, form)
+	}
+	if err := f.Load(&s.values, surveyed); err != nil {
+		failure := &yaml.LoadError{Mark: yaml.Mark{Line: f.Line}}
+		errors.As(err, &failure) // for its line alone, as its message may quote a value
+		d.fail(field{"<<", &yaml.Node{Line: failure.Mark.Line}}, "can merge only keys and their values; write <<: *anchor, with the anchor on a block of settings")
+	}
+	return s
 }

@@ -1,4 +1,4 @@
-package config
+package placement
 
 import (
 	"iter"

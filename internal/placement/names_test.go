@@ -1,11 +1,19 @@
-package config
+package placement
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
+
+func listing(t *testing.T, entries ...string) Listing {
+	t.Helper()
+	_, listings, err := Build([]Host{{Entries: entries}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listings[0]
+}
 
 func TestEntriesExpand(t *testing.T) {
 	for text, want := range map[string]string{
@@ -19,14 +27,14 @@ func TestEntriesExpand(t *testing.T) {
 		`a\b\`:             `a\b\`,
 		"a`b'c%?[":         "a`b'c%?[",
 	} {
-		if got := strings.Join(placing(t, []string{text}).Hosts[0].Schemas, " "); got != want {
+		if got := strings.Join(listing(t, text).Schemas, " "); got != want {
 			t.Errorf("%s gave %s, want %s", text, got, want)
 		}
 	}
 }
 
 func TestARangeMayBePartOfAPattern(t *testing.T) {
-	h := placing(t, []string{"t{1..2}_*"}).Hosts[0]
+	h := listing(t, "t{1..2}_*")
 	if !slices.Equal(h.Patterns, []string{"t1_*", "t2_*"}) || h.Schemas != nil {
 		t.Errorf("patterns %q, schemas %q", h.Patterns, h.Schemas)
 	}
@@ -44,15 +52,13 @@ func TestMalformedEntriesAreRefused(t *testing.T) {
 	}
 }
 
-var longNumber = regexp.MustCompile(`\.\.[0-9]{4}`)
-
 func FuzzEntry(f *testing.F) {
 	for _, seed := range []string{"o_{00..15}", "t_*", `db{1..2}/a\/b`, `\`, "{1..2}{1..12}*"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if CheckSchemaName(text) == nil {
-			if got := placing(t, []string{Escape(text)}).Hosts[0].Schemas; !slices.Equal(got, []string{text}) {
+			if got := listing(t, Escape(text)).Schemas; !slices.Equal(got, []string{text}) {
 				t.Fatalf("%q, escaped, gave %q", text, got)
 			}
 		}
@@ -60,14 +66,15 @@ func FuzzEntry(f *testing.F) {
 		if err != nil || e.size > 10_000 {
 			return
 		}
-		count := 0
-		for n := range e.names() {
+		count := int64(0)
+		err = expand(text, new(int), func(n name) error {
 			count++
 			if n.star >= 0 && n.text[n.star] != '*' || n.slash >= 0 && n.text[n.slash] != '/' {
 				t.Fatalf("%q gave %+v", text, n)
 			}
-		}
-		if count != e.size {
+			return nil
+		})
+		if err != nil || count != e.size {
 			t.Fatalf("%q gave %d names but was counted as %d", text, count, e.size)
 		}
 	})
@@ -86,7 +93,7 @@ func TestCompactMakesRangesThatExpandToTheSameNames(t *testing.T) {
 		for entry := range Compact(strings.Fields(names)) {
 			entries = append(entries, entry)
 		}
-		back := strings.Join(placing(t, entries).Hosts[0].Schemas, " ")
+		back := strings.Join(listing(t, entries...).Schemas, " ")
 		if got := strings.Join(entries, " "); got != want || back != names {
 			t.Errorf("%s became %s, and then %s", names, got, back)
 		}
