@@ -2,7 +2,6 @@ package caelusetcd
 
 import (
 	"bytes"
-	"context"
 	"errors"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
@@ -84,18 +83,19 @@ func (m *Member) applyFile(state *store.State) (err error) {
 	return nil
 }
 
+// applyPlan gives the pool a file's plan with the state's moves, and holds the schemas that are moving.
+// The member reports the state's revision only afterwards, which tells a mover that it may go on.
 func (m *Member) applyPlan(filePlan *config.Plan, state *store.State) error {
-	plan, err := withMoves(filePlan, state)
+	v, err := newView(filePlan, state)
 	if err != nil {
 		return err
 	}
-	return m.followMoves(m.life, plan, state)
-}
-
-// install routes new calls by a plan. It does not wait for earlier leases.
-func (m *Member) install(_ context.Context, plan *config.Plan) error {
-	if m.routes.Table().Plan == plan {
-		return nil
+	// Held calls must find the new place when they are let go.
+	if m.routes.Table().Plan != v.plan {
+		if err := m.routes.Install(v.plan); err != nil {
+			return err
+		}
 	}
-	return m.routes.Install(plan)
+	m.followHolds(v.records)
+	return nil
 }

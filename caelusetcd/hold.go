@@ -36,10 +36,10 @@ type hold struct {
 }
 
 // followHolds makes the holds agree with the records, and waits for the calls of newly held schemas to end.
-func (m *Member) followHolds(ctx context.Context, records map[string]moveRecord) {
+func (m *Member) followHolds(records map[string]moveRecord) {
 	began := time.Now()
 	for _, schema := range m.changeHolds(records) {
-		patience, cancel := context.WithDeadline(ctx, began.Add(records[schema].Move.Patience))
+		patience, cancel := context.WithDeadline(m.life, began.Add(records[schema].Move.Patience))
 		m.routes.AwaitLeases(patience, schema)
 		cancel()
 	}
@@ -95,7 +95,7 @@ func (m *Member) hold(schema string, mover clientv3.LeaseID) *hold {
 		defer resume()
 		m.awaitLoss(ctx, schema, mover)
 		if ctx.Err() == nil {
-			m.routes.Fleet.Logger().Warn("caelusetcd: a schema's mover has gone silent, so its calls are no longer held; they may fail until the move is resumed or undone", "schema", schema)
+			m.logger().Warn("caelusetcd: a schema's mover has gone silent, so its calls are no longer held; they may fail until the move is resumed or undone", "schema", schema)
 		}
 	}()
 	return &hold{mover, func() { cancel(); resume() }}

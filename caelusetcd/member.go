@@ -86,13 +86,6 @@ func Join(ctx context.Context, client *clientv3.Client, prefix string, options .
 	return m, nil
 }
 
-func bounded(ctx context.Context, otherwise time.Duration) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); ok {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, otherwise)
-}
-
 // open makes the pool. Only after it has succeeded is there anything to close.
 func (m *Member) open(ctx context.Context) error {
 	state, err := m.firstState(ctx)
@@ -102,7 +95,7 @@ func (m *Member) open(ctx context.Context) error {
 	if m.filePlan, err = m.options.publishedPlan(state); err != nil {
 		return err
 	}
-	plan, err := withMoves(m.filePlan, state)
+	v, err := newView(m.filePlan, state)
 	if err != nil {
 		return err
 	}
@@ -110,7 +103,7 @@ func (m *Member) open(ctx context.Context) error {
 	m.life, m.end = context.WithCancel(context.Background())
 	m.budget = budget.New(m.store, m.id, m.report.Name, m.logger)
 	m.governor = governor.New(m.budget)
-	m.pool, m.routes = root.Open(plan, m.governor)
+	m.pool, m.routes = root.Open(v.plan, m.governor)
 	m.routes.Share(m.lookUp)
 	detach := membership.Attach(m.pool, m.status)
 	m.leave = sync.OnceFunc(func() {

@@ -1,43 +1,18 @@
 package caelusetcd
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/caelusetcd/internal/store"
 	"github.com/caelus/caelus/internal/move"
 )
 
 // ErrNoMove means that a schema has no unfinished move to resume or undo.
 var ErrNoMove = errors.New("caelusetcd: no unfinished move")
-
-// WithPatience says how long a move waits for the members to finish the schema's calls and
-// transactions, and for one that does not answer. The default is 5 seconds.
-func WithPatience(d time.Duration) Option { return func(o *options) { o.move.Patience = d } }
-
-// WithCopy has a move copy the rows by fn, in place of mariadb-dump or mysqldump. They are still compared.
-func WithCopy(fn func(context.Context, caelus.MoveTables) error) Option {
-	return func(o *options) {
-		o.move.Copy = func(ctx context.Context, tables move.Tables) error { return fn(ctx, caelus.MoveTables(tables)) }
-	}
-}
-
-// WithProgress has a move call fn as each step begins and as rows are copied.
-func WithProgress(fn func(caelus.MoveProgress)) Option {
-	return func(o *options) {
-		o.move.Progress = func(step move.Step, rows, total int64) {
-			fn(caelus.MoveProgress{Step: string(step), Rows: rows, TotalRows: total})
-		}
-	}
-}
 
 // Move takes a schema to another host of the published configuration, with its views, triggers,
 // routines, events and role. The new place overrides the file from then on.
@@ -121,50 +96,4 @@ func DropOldCopy(ctx context.Context, client *clientv3.Client, prefix, schema, h
 
 func without(hosts []string, host string) []string {
 	return slices.DeleteFunc(hosts, func(name string) bool { return name == host })
-}
-
-func (u *unfinishedMove) errInTheWay(schema string) error {
-	return fmt.Errorf("%w: %q is on its way from host %s to %s; finish or undo that first", move.ErrUnfinished, schema, u.From, u.To)
-}
-
-// A MoveStatus describes a schema that has been moved, or is moving.
-type MoveStatus struct {
-	Schema string
-	// Host is where it lives, and OldCopies are the hosts that [DropOldCopy] has yet to clear.
-	Host      string
-	OldCopies []string
-	// To and Step are set while a move is unfinished. Abandoned means that its mover has gone.
-	To, Step  string
-	Abandoned bool
-}
-
-// Moves returns the schemas that have been moved or are moving, sorted by name.
-func Moves(ctx context.Context, client *clientv3.Client, prefix string) ([]MoveStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, etcdWithin)
-	defer cancel()
-	s := store.New(client, prefix)
-	state, err := s.Published(ctx)
-	if err != nil {
-		return nil, err
-	}
-	records, err := moveRecords(state)
-	if err != nil {
-		return nil, err
-	}
-	var all []MoveStatus
-	for _, schema := range slices.Sorted(maps.Keys(records)) {
-		r := records[schema]
-		status := MoveStatus{Schema: schema, Host: r.Home, OldCopies: r.OldCopies}
-		if r.Move != nil {
-			alive, err := isAlive(ctx, s, r.Move.Mover)
-			if err != nil {
-				return nil, fmt.Errorf("caelusetcd: ask after the mover of %q: %w", schema, err)
-			}
-			status.Host, status.To, status.Step, status.Abandoned = cmp.Or(r.Home, r.Move.From), r.Move.To, string(r.Move.Step), !alive
-		}
-		if status.Host != "" { // or else its only move was undone
-			all = append(all, status)
-		}
-	}
-	return all, nil
 }

@@ -163,7 +163,7 @@ func (m *mover) awaitMembers(ctx context.Context) {
 	defer cancel()
 	for {
 		attempt, cancel := context.WithTimeout(ctx, time.Second) // the next may go to a node that answers
-		reports, _, err := m.store.Reports(attempt)
+		reports, err := m.store.Reports(attempt)
 		cancel()
 		waiting := err != nil
 		for _, r := range reports {

@@ -6,39 +6,45 @@ import (
 	"fmt"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/codes"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
-	"github.com/caelus/caelus/internal/config"
-	"github.com/caelus/caelus/internal/route"
+	"github.com/caelus/caelus/internal/move"
 )
 
-const (
-	// etcdWithin is how long a mover goes on asking etcd. It outlasts an election.
-	etcdWithin = 15 * time.Second
-	// endWithin is longer, since until a move's end is recorded no member can find the schema.
-	endWithin = time.Minute
-)
+// A moveRecord is what etcd keeps of a schema that has been moved, or is moving.
+type moveRecord struct {
+	// Home overrides the file. It is empty until a move has finished.
+	Home string `json:"home,omitempty"`
+	// OldCopies are the hosts that still have the data that it left there.
+	OldCopies []string `json:"old_copies,omitempty"`
+	// Move is nil once the last one has been finished or undone.
+	Move *unfinishedMove `json:"move,omitempty"`
+}
 
-// retry repeats a request that etcd may yet answer.
-func retry(ctx context.Context, within time.Duration, request func(context.Context) error) error {
-	for began := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, store.Timeout)
-		err := request(attempt)
-		cancel()
-		var refusal rpctypes.EtcdError
-		if err == nil || errors.As(err, &refusal) && refusal.Code() != codes.Unavailable {
-			return err
+type unfinishedMove struct {
+	From string    `json:"from"`
+	To   string    `json:"to"`
+	Step move.Step `json:"step"`
+	// Mover is the lease of the move's owner. Members hold the schema while it lasts.
+	Mover    clientv3.LeaseID `json:"mover"`
+	Patience time.Duration    `json:"patience"`
+}
+
+func (u *unfinishedMove) errInTheWay(schema string) error {
+	return fmt.Errorf("%w: %q is on its way from host %s to %s; finish or undo that first", move.ErrUnfinished, schema, u.From, u.To)
+}
+
+func moveRecords(state *store.State) (map[string]moveRecord, error) {
+	records := make(map[string]moveRecord, len(state.Moves))
+	for schema, kv := range state.Moves {
+		record, err := store.Decode[moveRecord](kv.Value)
+		if err != nil {
+			return nil, fmt.Errorf("caelusetcd: the move of %q: %w", schema, err)
 		}
-		if !store.Pause(ctx, store.RetryAfter) {
-			return ctx.Err()
-		}
-		if time.Since(began) > within {
-			return fmt.Errorf("caelusetcd: etcd has not answered for %v: %s", within, err.Error())
-		}
+		records[schema] = record
 	}
+	return records, nil
 }
 
 // updateRecord applies a change to a schema's record as it is now, and writes only if that makes a difference.
@@ -54,12 +60,14 @@ func updateRecord(ctx context.Context, s store.Store, schema string, within time
 		var revision int64
 		for _, kv := range reply.Kvs {
 			revision = kv.ModRevision
-			if r, refused = store.Decode[moveRecord](kv.Value); refused != nil {
+			r, refused = store.Decode[moveRecord](kv.Value)
+			if refused != nil {
 				return nil
 			}
 		}
 		before := store.Encode(r)
-		if refused = change(&r); refused != nil || store.Encode(r) == before {
+		refused = change(&r)
+		if refused != nil || store.Encode(r) == before {
 			return nil
 		}
 		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision)
@@ -70,43 +78,4 @@ func updateRecord(ctx context.Context, s store.Store, schema string, within time
 		return err
 	})
 	return errors.Join(err, refused)
-}
-
-// A view is the fleet's placement at one revision.
-type view struct {
-	state   *store.State
-	records map[string]moveRecord
-	plan    *config.Plan // with the moves
-}
-
-func readView(ctx context.Context, s store.Store, o options) (*view, error) {
-	v := new(view)
-	err := retry(ctx, etcdWithin, func(ctx context.Context) (err error) {
-		v.state, err = s.State(ctx)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if v.state.Version == 0 {
-		return nil, fmt.Errorf("%w under %q", store.ErrNotPublished, s.Prefix())
-	}
-	if v.records, err = moveRecords(v.state); err != nil {
-		return nil, err
-	}
-	if v.plan, err = o.publishedPlan(v.state); err != nil {
-		return nil, err
-	}
-	v.plan, err = withMoves(v.plan, v.state)
-	return v, err
-}
-
-// ends returns the host where a schema lives, and the one with this name.
-func (v *view) ends(ctx context.Context, schema, name string) (home, other *config.HostPlan, err error) {
-	host, err := route.HostOf(ctx, v.plan, schema)
-	if err != nil {
-		return nil, nil, err
-	}
-	other, err = v.plan.HostNamed(name)
-	return v.plan.Hosts[host], other, err
 }

@@ -78,7 +78,8 @@ func (o options) check(ctx context.Context, s store.Store, file []byte) (*store.
 		return state, err
 	}
 	change, err := o.changeOf(config.LoadText, state, file)
-	if unexpanded := err; unexpanded != nil {
+	if err != nil {
+		unexpanded := err
 		change, err = o.changeOf(config.LoadUnexpanded, state, file)
 		change.cannotDial = unexpanded
 	}
@@ -94,16 +95,11 @@ func (o options) check(ctx context.Context, s store.Store, file []byte) (*store.
 // changeOf returns the plans with the moves. It has none before if there is nothing to compare.
 func (o options) changeOf(load loader, state *store.State, file []byte) (c change, err error) {
 	c.moved = slices.Collect(maps.Keys(state.Moves))
-	if c.after, err = o.filePlan(load, newFileName, file); err != nil {
+	c.after, err = o.placedPlan(load, newFileName, file, state)
+	if err != nil || state.Version == 0 || o.force {
 		return c, err
 	}
-	if c.after, err = withMoves(c.after, state); err != nil || state.Version == 0 || o.force {
-		return c, err
-	}
-	before, err := o.filePlan(load, versionName(state), state.File)
-	if err == nil {
-		c.before, err = withMoves(before, state)
-	}
+	c.before, err = o.placedPlan(load, versionName(state), state.File, state)
 	if err != nil {
 		return c, fmt.Errorf("caelusetcd: cannot compare the file with the published one, and will replace that only by force: %w", err)
 	}

@@ -9,7 +9,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/caelus/caelus"
@@ -91,45 +90,6 @@ func describeHome(schema string, moves []caelusetcd.MoveStatus) string {
 		text += fmt.Sprintf(" It has a fenced old copy on %s, until you run caelus-fleet drop-old-copy.", strings.Join(old, " and "))
 	}
 	return text
-}
-
-var stepTexts = map[string]string{
-	"holding":   "Waiting for the members to hold the schema's calls",
-	"fencing":   "Fencing the source",
-	"copying":   "Copying",
-	"comparing": "Comparing the copy with the source",
-	"opening":   "Opening the target",
-	"undoing":   "Undoing the move",
-}
-
-// A moveDisplay gives each step a line, and the rows a bar.
-type moveDisplay struct {
-	con  *cli.Console
-	step string
-	bar  *progressbar.ProgressBar
-}
-
-func (d *moveDisplay) show(p caelus.MoveProgress) {
-	if p.Step != d.step {
-		d.endBar()
-		d.step = p.Step
-		d.con.Note("%s", stepTexts[p.Step])
-	}
-	if p.TotalRows == 0 {
-		return
-	}
-	if d.bar == nil {
-		d.bar = progressbar.NewOptions64(p.TotalRows, progressbar.OptionSetWriter(d.con.Terminal()), progressbar.OptionSetDescription("Rows"),
-			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	}
-	_ = d.bar.Set64(p.Rows)
-}
-
-func (d *moveDisplay) endBar() {
-	if d.bar != nil {
-		_ = d.bar.Clear()
-		d.bar = nil
-	}
 }
 
 type dropOldCopyCommand struct {

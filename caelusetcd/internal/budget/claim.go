@@ -40,12 +40,14 @@ func lockName(member string, seat SeatID) string { return fmt.Sprintf("caelus_%s
 
 // tendClaim starts what is due on the control connection.
 func (s *Seat) tendClaim(now time.Time, usage Usage) {
+	if s.claim.busy || s.left {
+		return
+	}
 	due := s.claim.renew
 	if !s.member.leased(now.Add(proofLasts)) {
 		due = proveEvery
 	}
 	switch {
-	case s.claim.busy || s.left:
 	case s.grant.Share > 0 && now.Sub(s.claim.lookedAt) >= due:
 		s.claim.busy, s.claim.lookedAt = true, now
 		s.member.errands.Go(s.prove)

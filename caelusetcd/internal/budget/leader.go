@@ -202,7 +202,8 @@ func (l *leader) round(ctx context.Context) error {
 
 func fitting(ops []clientv3.Op) (n int) {
 	for size := 0; n < min(len(ops), mostOps); n++ {
-		if size += len(ops[n].ValueBytes()); size > mostBytes && n > 0 {
+		size += len(ops[n].ValueBytes())
+		if size > mostBytes && n > 0 {
 			break
 		}
 	}

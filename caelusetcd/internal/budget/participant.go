@@ -106,7 +106,8 @@ func (p *Participant) watchSeats() {
 		case <-p.stirred:
 		case <-next.C:
 		}
-		if owes := p.redraft(); owes {
+		owes := p.redraft()
+		if owes {
 			next.Reset(leastTick)
 		} else {
 			next.Reset(sampleEvery)

@@ -6,13 +6,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/caelus/caelus/caelusetcd/internal/store"
 )
 
 var (
-	// ErrNoShare is the error of a dial by a member that has no share of the server.
-	ErrNoShare = errors.New("this process has no share of total_conns at the moment")
-	// ErrNoProof is the error of a dial by a member whose share may have been given to others.
-	ErrNoProof = errors.New("this process has lost both etcd and its claim on the server, so it may open no connection under total_conns until etcd is back")
+	// errNoShare is the error of a dial by a member that has no share of the server.
+	errNoShare = errors.New("this process has no share of total_conns at the moment")
+	// errNoProof is the error of a dial by a member whose share may have been given to others.
+	errNoProof = errors.New("this process has lost both etcd and its claim on the server, so it may open no connection under total_conns until etcd is back")
 )
 
 // A Seat is a member's place at one server.
@@ -78,7 +80,7 @@ func (s *Seat) MayBorrow() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.proven(time.Now()) {
-		return ErrNoProof
+		return errNoProof
 	}
 	return nil
 }
@@ -92,14 +94,12 @@ func (s *Seat) MayControl(ctx context.Context, toKill bool) error {
 	defer cancel()
 	for {
 		err := s.reserveControl(toKill)
-		if !errors.Is(err, ErrNoShare) {
+		if !errors.Is(err, errNoShare) {
 			return err
 		}
 		s.Starved()
-		select {
-		case <-ctx.Done():
+		if !store.Pause(ctx, leastTick) {
 			return err
-		case <-time.After(leastTick):
 		}
 	}
 }
@@ -110,9 +110,9 @@ func (s *Seat) reserveControl(toKill bool) error {
 	now := time.Now()
 	switch {
 	case s.holds == 0, s.grant.Share == 0 && !toKill:
-		return ErrNoShare
+		return errNoShare
 	case !toKill && !s.proven(now) && !s.claim.awaitsRestart(now):
-		return ErrNoProof
+		return errNoProof
 	}
 	s.control = true
 	return nil

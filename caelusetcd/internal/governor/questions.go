@@ -22,10 +22,12 @@ func (g *governed) Claim(ctx context.Context, lock string, take func(restarted b
 	err = g.Control().Ask(ctx, func(control *transport.Conn) error {
 		claim.Renew = control.WaitTimeout / 3
 		var err error
-		if claim.Held, err = g.holdLock(control, lock, take); err != nil && control.Unanswered(err) {
+		claim.Held, err = g.holdLock(control, lock, take)
+		if err != nil && control.Unanswered(err) {
 			return err
 		}
-		if claim.Client, err = g.clientOf(control); err != nil && control.Unanswered(err) {
+		claim.Client, err = g.clientOf(control)
+		if err != nil && control.Unanswered(err) {
 			return err
 		}
 		return nil
@@ -91,7 +93,8 @@ func (g *governed) Inspect(ctx context.Context, locks []string, useControl bool)
 }
 
 func inspect(conn *transport.Conn, locks []string) (found budget.Inspection, err error) {
-	if found.Held, err = heldLocks(conn, locks); err != nil && conn.Unanswered(err) {
+	found.Held, err = heldLocks(conn, locks)
+	if err != nil && conn.Unanswered(err) {
 		return found, err
 	}
 	if !slices.ContainsFunc(locks, func(lock string) bool { return !found.Held[lock] }) {

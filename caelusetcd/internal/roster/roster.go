@@ -54,7 +54,7 @@ func Read(ctx context.Context, s store.Store) (*Roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	reports, _, err := s.Reports(ctx)
+	reports, err := s.Reports(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -22,18 +22,18 @@ type Report struct {
 	Reason   string `json:"reason,omitempty"`
 }
 
-// Reports returns each live member's report by its id, and the revision at which they were read.
-func (s Store) Reports(ctx context.Context) (map[string]Report, int64, error) {
+// Reports returns each live member's report by its id.
+func (s Store) Reports(ctx context.Context) (map[string]Report, error) {
 	reply, err := s.Get(ctx, s.MemberKey(""), clientv3.WithPrefix())
 	if err != nil {
-		return nil, 0, fmt.Errorf("caelusetcd: read the members of %s: %w", s.Prefix(), err)
+		return nil, fmt.Errorf("caelusetcd: read the members of %s: %w", s.Prefix(), err)
 	}
 	reports := map[string]Report{}
 	for _, kv := range reply.Kvs {
 		id := strings.TrimPrefix(string(kv.Key), s.MemberKey(""))
 		if reports[id], err = Decode[Report](kv.Value); err != nil {
-			return nil, 0, fmt.Errorf("caelusetcd: member %s: %w", id, err)
+			return nil, fmt.Errorf("caelusetcd: member %s: %w", id, err)
 		}
 	}
-	return reports, reply.Header.Revision, nil
+	return reports, nil
 }
