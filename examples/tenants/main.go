@@ -20,7 +20,8 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -96,7 +97,8 @@ func showMove(ctx context.Context, s *service) error {
 	go func() {
 		var err error
 		for i := 0; i < notes && err == nil; i++ {
-			if _, err = s.addNote(ctx, acme, 7, fmt.Sprint("note ", i)); i == 0 {
+			_, err = s.addNote(ctx, acme, 7, fmt.Sprint("note ", i))
+			if i == 0 {
 				close(begun)
 			}
 		}

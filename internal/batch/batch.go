@@ -62,9 +62,11 @@ type Rows interface {
 func (st *Statement) TakeRow(rows Rows) error {
 	st.Columns = rows.Columns()
 	row := make([]driver.Value, len(st.Columns))
-	if err := rows.Next(row); err == io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
+	err := rows.Next(row)
+	if err == io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for i, value := range row {

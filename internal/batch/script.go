@@ -55,7 +55,8 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 	variables := 0
 	// declare begins an assignment, and names its variable in the work.
 	declare := func() {
-		if variables++; variables > 1 {
+		variables++
+		if variables > 1 {
 			values = append(values, ',')
 		}
 		start := len(work)
@@ -74,10 +75,13 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 		for _, value := range st.Values {
 			work, separator = append(work, separator...), ","
 			declare()
-			var ok bool
 			if isNull(value) { // NULL keeps the last value's type, and an unset variable is binary
 				values = append(strconv.AppendInt(append(values, "_binary X'',@caelus_"...), int64(variables), 10), "=NULL"...)
-			} else if values, ok = how.appendValue(values, value, limit); !ok {
+				continue
+			}
+			var ok bool
+			values, ok = how.appendValue(values, value, limit)
+			if !ok {
 				return Script{}, false
 			}
 		}

@@ -39,7 +39,8 @@ func TxIntent() Intent { return Intent{first: pool.Text, mode: Transactional} }
 
 // With returns the intent of a borrower who wants these variables too.
 func (i Intent) With(set *vars.Set) Intent {
-	if i.vars = set; set != nil && i.first == pool.Anything {
+	i.vars = set
+	if set != nil && i.first == pool.Anything {
 		i.first, i.onlyHolds = pool.Text, true
 	}
 	return i

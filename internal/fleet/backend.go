@@ -49,7 +49,8 @@ func (b *backend) differs(f *dialect.Facts) bool {
 	if b.run.SameServer(f.Run) {
 		return false
 	}
-	if b.several = true; f.Proxy != "" {
+	b.several = true
+	if f.Proxy != "" {
 		b.scattered.Store(&scatter{fmt.Errorf("%s chooses among several servers, so max_replica_lag cannot vouch for it", f.Proxy), time.Now()})
 	}
 	return true
@@ -85,8 +86,12 @@ func (m *Member) dialReplica(ctx context.Context, o transport.Options) (conn *tr
 	r.dialing()
 	defer func() { r.dialed(err) }()
 	for range backendDials {
-		if conn, err = transport.Dial(ctx, m.Plan(), r.addr, o); err != nil || r.backend.admit(&conn.Facts, m.Plan().MaxReplicaLag > 0) {
-			return conn, err
+		if conn, err = transport.Dial(ctx, m.Plan(), r.addr, o); err != nil {
+			return nil, err
+		}
+		admitted := r.backend.admit(&conn.Facts, m.Plan().MaxReplicaLag > 0)
+		if admitted {
+			return conn, nil
 		}
 		conn.Close()
 		if r.warnedOfBackends.CompareAndSwap(false, true) {

@@ -86,13 +86,13 @@ func (h *Host) findPrimary(ctx context.Context) error {
 	if h.search.trusted.Load() {
 		return nil
 	}
-	switch writable := h.writableAddrs(ctx); len(writable) {
-	case 0:
-	case 1:
-		h.follow(writable[0])
-	default:
+	writable := h.writableAddrs(ctx)
+	if len(writable) > 1 {
 		return fmt.Errorf("follow_primary will not choose among several writable servers (%s); make all but one read-only",
 			strings.Join(writable, ", "))
+	}
+	if len(writable) == 1 {
+		h.follow(writable[0])
 	}
 	return nil
 }

@@ -66,7 +66,8 @@ func (f *Fleet) forget(m *Member) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	rest := slices.DeleteFunc(slices.Clone(f.all()), func(other *Member) bool { return other == m })
-	if f.members.Store(&rest); len(rest) == 0 && f.keeper != nil {
+	f.members.Store(&rest)
+	if len(rest) == 0 && f.keeper != nil {
 		f.keeper.Stop()
 		f.keeper = nil
 	}

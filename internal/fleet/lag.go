@@ -35,8 +35,11 @@ func (m *Member) measureLagIfDue() {
 		before := m.unfit()
 		r.lag.Store(m.readLag())
 		r.first.Do(func() { close(r.measured) })
-		switch now := m.unfit(); {
-		case m.Draining(), errors.Is(now, errPromoted):
+		now := m.unfit()
+		if m.Draining() || errors.Is(now, errPromoted) {
+			return
+		}
+		switch {
 		case now != nil && (before == nil || errors.Is(before, errNotMeasured)):
 			m.Log(slog.LevelWarn, "a replica is out of use", slog.Any("reason", now))
 		case now == nil && before != nil && !errors.Is(before, errNotMeasured):

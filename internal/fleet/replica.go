@@ -177,11 +177,12 @@ func (m *Member) waitOrMoveOn(ctx context.Context, wait func(context.Context) er
 	defer leave()
 	var look func()
 	look = func() {
-		switch {
-		case waiting.Err() != nil || !silent():
-		case m.Demand() > 0:
+		if waiting.Err() != nil || !silent() {
+			return
+		}
+		if m.Demand() > 0 {
 			leave()
-		default: // a limit holds the call back, so no dial was asked for
+		} else { // a limit holds the call back, so no dial was asked for
 			time.AfterFunc(replicaPatience, look)
 		}
 	}

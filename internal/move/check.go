@@ -13,7 +13,7 @@ func (m *Move) check(ctx context.Context, source, target *session) error {
 		return fmt.Errorf("caelus: host %s has no schema %q", m.From.Name, m.Schema)
 	}
 	if source.record.State == arriving {
-		return fmt.Errorf("caelus: host %s has only an unfinished copy of %q, from host %s", m.From.Name, m.Schema, source.record.Peer)
+		return source.errUnfinishedCopy()
 	}
 	if source.record.State != live && source.record.Peer != m.To.Name {
 		return fmt.Errorf("caelus: %q is fenced on host %s, by a move to host %s", m.Schema, m.From.Name, source.record.Peer)

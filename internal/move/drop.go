@@ -104,11 +104,7 @@ func (s *session) isBare(ctx context.Context) (bool, error) {
 }
 
 func (s *session) becomeShell(ctx context.Context) error {
-	if err := s.protect(ctx, false); err != nil {
-		return err
-	}
-	s.record.State = shell
-	if err := s.writeRecord(ctx); err != nil {
+	if err := s.unprotectAs(ctx, shell); err != nil {
 		return err
 	}
 	if err := s.dropData(ctx); err != nil {

@@ -139,14 +139,19 @@ func (s *session) leave(ctx context.Context) error {
 }
 
 func (s *session) setState(ctx context.Context, to state) error {
+	if err := s.unprotectAs(ctx, to); err != nil {
+		return err
+	}
+	return s.protect(ctx, true)
+}
+
+// unprotectAs records a state, and leaves the schema open to changes.
+func (s *session) unprotectAs(ctx context.Context, to state) error {
 	if err := s.protect(ctx, false); err != nil {
 		return err
 	}
 	s.record.State = to
-	if err := s.writeRecord(ctx); err != nil {
-		return err
-	}
-	return s.protect(ctx, true)
+	return s.writeRecord(ctx)
 }
 
 func (s *session) refuseNewTables(ctx context.Context) error {

@@ -9,6 +9,10 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
+// FenceCheck is a statement that fails if the current schema is fenced, and otherwise does nothing.
+const FenceCheck = "SET sql_warnings=IF(EXISTS(SELECT 1 FROM information_schema.tables WHERE table_schema=DATABASE() AND table_name='" +
+	recordTable + "'),2,@@sql_warnings)"
+
 // NeedsFenceCheck reports whether a statement may be DDL, which its guard must keep out of a fenced
 // schema: MariaDB has no read-only schemas, and on MySQL a mover must lift that to work.
 // Earlier are the effects of the lease's other statements.
@@ -25,9 +29,9 @@ func NeedsFenceCheck(server *dialect.Facts, effects, earlier sqlscan.Effects) bo
 
 // ExplainFenceCheck gives the check's refusal the number of the fence's others, so that the call can follow its schema.
 func ExplainFenceCheck(err error, schema string) error {
-	if dialect.Number(err) != FenceCheckFailed {
+	if dialect.Number(err) != wrongValue {
 		return err
 	}
 	text := fmt.Sprintf("caelus: schema %q is fenced on this server, since it is moving or has moved", schema)
-	return &mysql.MySQLError{Number: InvalidView, SQLState: [5]byte([]byte("HY000")), Message: text}
+	return &mysql.MySQLError{Number: invalidView, SQLState: [5]byte([]byte("HY000")), Message: text}
 }

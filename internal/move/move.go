@@ -219,7 +219,7 @@ func (m *Move) Undo(ctx context.Context) error {
 		return fmt.Errorf("%w: %q has left host %s for %s; finish the move, and then move it back", ErrTooLate, m.Schema, m.From.Name, was.Peer)
 	}
 	if was.State == arriving {
-		return fmt.Errorf("caelus: host %s has only an unfinished copy of %q, from host %s", m.From.Name, m.Schema, was.Peer)
+		return source.errUnfinishedCopy()
 	}
 	if err := m.begin(ctx, Undoing); err != nil || !source.exists {
 		return err

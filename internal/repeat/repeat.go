@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	// Attempts is the most that work is tried.
-	Attempts = 10
+	mostAttempts = 10
 
 	firstPause, longestPause = 4 * time.Millisecond, 250 * time.Millisecond
 )
@@ -19,7 +18,7 @@ const (
 func Until(ctx context.Context, attempt func() (again bool, err error)) error {
 	for n, pause := 1, firstPause; ; n, pause = n+1, min(2*pause, longestPause) {
 		again, err := attempt()
-		if !again || n == Attempts {
+		if !again || n == mostAttempts {
 			return err
 		}
 		select {

@@ -56,7 +56,8 @@ func (p *pause) await(ctx context.Context, d *Directory, at Place) error {
 	case <-d.closing:
 		err = fmt.Errorf("%w (%s)", outcome.ErrClosed, primary.Where(at.Schema))
 	case <-ctx.Done():
-		if err = ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+		err = ctx.Err()
+		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w (%s): %w; the schema is paused", server.ErrAcquireTimeout, primary.Where(at.Schema), err)
 		}
 	}
@@ -103,7 +104,8 @@ func (d *Directory) countHolder(key pauseKey, change int) {
 		all[key] = &pause{resumed: make(chan struct{})}
 	}
 	p := all[key]
-	if p.holders += change; p.holders == 0 {
+	p.holders += change
+	if p.holders == 0 {
 		delete(all, key)
 		defer close(p.resumed)
 	}

@@ -28,6 +28,13 @@ func (d *Directory) Update(ctx context.Context, plan *config.Plan, mayReshard bo
 	return nil
 }
 
+// Install routes new calls by a plan that was checked elsewhere. Unlike Update,
+// it allows a reshard and does not wait for earlier leases.
+func (d *Directory) Install(plan *config.Plan) error {
+	_, err := d.replaceTable(context.Background(), plan, true)
+	return err
+}
+
 func (d *Directory) replaceTable(ctx context.Context, configured *config.Plan, mayReshard bool) (*Table, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -43,7 +50,7 @@ func (d *Directory) replaceTable(ctx context.Context, configured *config.Plan, m
 		return nil, err
 	}
 	old := d.table.Load()
-	change := shardChange(old.Plan, plan)
+	change := ShardChange(old.Plan, plan)
 	if change != "" && !mayReshard {
 		return nil, fmt.Errorf("%w: %s; pass AllowReshard if that is meant", ErrReshard, change)
 	}
@@ -83,8 +90,8 @@ func (d *Directory) apply(plan *config.Plan, old *Table) *Table {
 	return t
 }
 
-// shardChange describes the first way in which next would send a key elsewhere.
-func shardChange(prev, next *config.Plan) string {
+// ShardChange describes the first way in which next would send a key to another schema, if any.
+func ShardChange(prev, next *config.Plan) string {
 	if len(prev.Shards) != len(next.Shards) {
 		return fmt.Sprintf("it has %d shards in place of %d", len(next.Shards), len(prev.Shards))
 	}

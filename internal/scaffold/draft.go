@@ -94,7 +94,8 @@ func (d *Draft) number(asked []string) error {
 	for _, h := range d.hosts {
 		d.count += len(h.schemas)
 		for _, schema := range h.schemas {
-			if owners[schema] = append(owners[schema], h.name); len(owners[schema]) == 1 {
+			owners[schema] = append(owners[schema], h.name)
+			if len(owners[schema]) == 1 {
 				names = append(names, schema)
 			}
 		}

@@ -47,7 +47,8 @@ func (d *Draft) warnOfMisfits(names []string) {
 	var usual numbering
 	for i, schema := range names {
 		forms[i], digits[i] = numberingOf(schema)
-		if counts[forms[i]]++; counts[forms[i]] > counts[usual] {
+		counts[forms[i]]++
+		if counts[forms[i]] > counts[usual] {
 			usual = forms[i]
 		}
 	}

@@ -16,9 +16,9 @@ func callers() iter.Seq[string] {
 	stack := make([]uintptr, 48)
 	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack)])
 	return func(yield func(string) bool) {
-		for more := true; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); !yield(frame.Function) {
+		for {
+			frame, more := frames.Next()
+			if !yield(frame.Function) || !more {
 				return
 			}
 		}

@@ -104,7 +104,8 @@ func (c *conn) query(ctx context.Context, st *session.Statement) (driver.Rows, e
 	returned := false
 	defer c.releaseUnless(&returned)
 	rows, err := c.lease.Query(ctx, st)
-	if returned = true; err != nil {
+	returned = true
+	if err != nil {
 		return nil, err
 	}
 	return rows, nil
@@ -116,8 +117,11 @@ func (c *conn) releaseUnless(returned *bool) {
 	if *returned {
 		return
 	}
-	switch loan, ok := c.lease.Loan(); {
-	case !ok:
+	loan, ok := c.lease.Loan()
+	if !ok {
+		return
+	}
+	switch {
 	case loan.Session().Torn():
 		c.lease.Abandon()
 	case loan.Session().Untouched():
@@ -175,7 +179,8 @@ func (c *conn) release() {
 			c.lost.add(at, err)
 		}
 	}
-	if c.lease = (lease.Lease{}); c.tx != nil {
+	c.lease = lease.Lease{}
+	if c.tx != nil {
 		c.tx.ctx = nil
 	}
 	c.target.Forget()
@@ -204,7 +209,8 @@ func (c *conn) Close() error {
 	c.lease = lease.Lease{}
 	for _, p := range c.parked {
 		l, lostSetUp := p.take()
-		if l.Release(); lostSetUp != nil {
+		l.Release()
+		if lostSetUp != nil {
 			c.lost.add(p.at, lostSetUp)
 		}
 	}

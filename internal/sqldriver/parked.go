@@ -49,7 +49,8 @@ func (c *conn) park(loan server.Loan) bool {
 			return
 		}
 		srv := loan.Server()
-		if waited += lookEvery; !isWanted(srv, p.at.schema) {
+		waited += lookEvery
+		if !isWanted(srv, p.at.schema) {
 			waited = 0
 		}
 		idle := srv.Plan().IdleTimeout > 0 && time.Since(since) > srv.Plan().IdleTimeout
@@ -98,7 +99,8 @@ func (c *conn) unpark(ctx context.Context) error {
 	p := c.parked[i]
 	c.parked = slices.Delete(c.parked, i, i+1)
 	var lostSetUp error
-	if c.lease, lostSetUp = p.take(); lostSetUp != nil {
+	c.lease, lostSetUp = p.take()
+	if lostSetUp != nil {
 		c.lost.add(at, lostSetUp)
 	}
 	if loan, ok := c.lease.Loan(); ok && c.vars != nil {

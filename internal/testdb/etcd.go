@@ -8,11 +8,10 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"syscall"
 )
 
-// EtcdVariable names the environment variable that holds the path of etcd, if it is not on PATH.
-const EtcdVariable = "CAELUS_ETCD"
+// etcdVariable names the environment variable that holds the path of etcd, if it is not on PATH.
+const etcdVariable = "CAELUS_ETCD"
 
 // An EtcdNode is one running member of an etcd cluster, with its own files.
 type EtcdNode struct {
@@ -33,9 +32,9 @@ type Etcd []*EtcdNode
 // StartEtcd returns an empty cluster whose nodes all listen; they may still be electing
 // a leader. Each node also gets the flags, and --cert-file among them makes it speak TLS.
 func StartEtcd(ctx context.Context, nodes int, flags ...string) (Etcd, error) {
-	program, err := findProgram(cmp.Or(os.Getenv(EtcdVariable), "etcd"))
+	program, err := findProgram(cmp.Or(os.Getenv(etcdVariable), "etcd"))
 	if err != nil {
-		return nil, fmt.Errorf("install etcd (Debian: apt-get install etcd-server; Homebrew: brew install etcd), or set %s to its path: %w", EtcdVariable, err)
+		return nil, fmt.Errorf("install etcd (Debian: apt-get install etcd-server; Homebrew: brew install etcd), or set %s to its path: %w", etcdVariable, err)
 	}
 	cluster, err := prepareEtcd(program, nodes, flags)
 	for i := 0; err == nil && i < nodes; i++ {
@@ -109,11 +108,7 @@ func (n *EtcdNode) Crash() {
 func (n *EtcdNode) Freeze(frozen bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if frozen {
-		n.process.signal(syscall.SIGSTOP)
-	} else {
-		n.process.signal(syscall.SIGCONT)
-	}
+	n.process.freeze(frozen)
 }
 
 // Restart crashes the node if it is running, starts it on the same address, and waits until it listens.

@@ -131,6 +131,14 @@ func (p *process) signal(signal syscall.Signal) {
 	}
 }
 
+func (p *process) freeze(frozen bool) {
+	if frozen {
+		p.signal(syscall.SIGSTOP)
+	} else {
+		p.signal(syscall.SIGCONT)
+	}
+}
+
 func (p *process) kill() {
 	p.signal(syscall.SIGKILL)
 	<-p.exited

@@ -191,7 +191,8 @@ func (s *Server) launchOnFreePort(ctx context.Context) (err error) {
 		if s.Addr, err = freeAddr(); err != nil {
 			return err
 		}
-		if err = s.Restart(ctx); err == nil || !strings.Contains(err.Error(), "Address already in use") {
+		err = s.Restart(ctx)
+		if err == nil || !strings.Contains(err.Error(), "Address already in use") {
 			break
 		}
 	}
@@ -209,11 +210,7 @@ func (s *Server) IsMySQL57() bool { return s.installation.old }
 func (s *Server) Freeze(frozen bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if frozen {
-		s.process.signal(syscall.SIGSTOP)
-	} else {
-		s.process.signal(syscall.SIGCONT)
-	}
+	s.process.freeze(frozen)
 }
 
 // Crash kills the server with SIGKILL. Its files, and every commit, are kept.
