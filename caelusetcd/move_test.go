@@ -259,3 +259,13 @@ func TestTheFirstFormatOfAMoveRecordIsRead(t *testing.T) {
 	h.Must(s.Client.Put(t.Context(), s.Prefix+"/state/moves/"+s.Tenant, record))(t)
 	s.wantMoves(caelusetcd.MoveStatus{Schema: s.Tenant, Host: "db2", OldCopies: []string{"db3"}, To: "db1", Step: "copying", Abandoned: true})
 }
+
+func TestAMoveWhoseCopyFunctionFailsIsUndone(t *testing.T) {
+	s := newMoveScene(t)
+	tenant := s.join(s.Client)
+	broken := errors.New("no copy")
+	h.WantError(t, s.move("db2", caelusetcd.WithCopy(func(context.Context, caelus.MoveTables) error { return broken })), broken)
+	h.Check(t, s.insert(tenant))
+	s.wantRows(s.DB1, 1)
+	s.wantMoves()
+}
