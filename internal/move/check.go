@@ -3,9 +3,10 @@ package move
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/caelus/caelus/internal/roles"
 )
 
 func (m *Move) check(ctx context.Context, source, target *session) error {
@@ -94,32 +95,25 @@ func (s *session) checkMovable(ctx context.Context) error {
 	return err
 }
 
-var schemaGrant = regexp.MustCompile("^GRANT ([A-Z_, ]+) ON (?:\\*|`((?:[^`]|``)+)`)\\.\\* TO ")
-
 // checkPrivileges asks for those without which the server hides objects, so that they would be left behind with no error.
 func (s *session) checkPrivileges(ctx context.Context) error {
-	grants, err := s.column(ctx, "SHOW GRANTS")
+	q := s.roleQuery(ctx)
+	syntax, err := roles.Learn(q)
 	if err != nil {
 		return err
 	}
-	missing := []string{"SELECT", "TRIGGER", "EVENT", "EXECUTE"}
-	for _, grant := range grants {
-		parts := schemaGrant.FindStringSubmatch(grant)
-		if parts == nil {
-			continue
-		}
-		covers := parts[2] == ""
-		if !covers {
-			pattern := strings.ReplaceAll(parts[2], "``", "`")
-			if err := s.conn.QueryRowContext(ctx, "SELECT ? LIKE ?", s.schema, pattern).Scan(&covers); err != nil {
-				return s.blame(err)
-			}
-		}
-		granted := strings.Split(strings.ReplaceAll(parts[1], ", ", ","), ",")
-		missing = slices.DeleteFunc(missing, func(name string) bool {
-			return covers && (granted[0] == "ALL PRIVILEGES" || slices.Contains(granted, name))
-		})
+	grants, err := syntax.Show(q, "SHOW GRANTS")
+	if err != nil {
+		return err
 	}
+	// A server that ignores the case of names keeps its grants in lower case.
+	names, err := q("SELECT IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE())")
+	if err != nil {
+		return err
+	}
+	missing := slices.DeleteFunc([]string{"SELECT", "TRIGGER", "EVENT", "EXECUTE"}, func(privilege string) bool {
+		return syntax.Holds(grants, privilege, names[0])
+	})
 	if len(missing) > 0 {
 		return s.blame(fmt.Errorf("the account lacks %s on the schema, and so cannot see all of it; grant it ALL there", strings.Join(missing, ", ")))
 	}

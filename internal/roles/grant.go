@@ -69,7 +69,7 @@ const (
 	quoted = "`(?:[^`]|``)*`" + `|"(?:[^"]|"")*"|'(?:[^']|'')*'`
 	name   = `(?:` + quoted + `|[\w$\x{80}-\x{10FFFF}]+)`
 	// A list of columns may hold any word, so it is matched whole.
-	privilege = `[A-Z_][A-Z_ ]*?(?: \((?:` + name + `(?:, ?)?)+\))?`
+	privilege = `[A-Z_][A-Z0-9_ ]*?(?: \((?:` + name + `(?:, ?)?)+\))?`
 	account   = `(` + name + `)(?:@(` + name + `))?`
 )
 

@@ -231,3 +231,30 @@ func TestWhatCannotMoveIsRefusedBeforeTheFence(t *testing.T) {
 		})
 	}
 }
+
+// A server applies only one of an account's grants to a schema, and hides the objects that this one does not cover.
+func TestAMoveIsRefusedJustWhenTheServerHidesEvents(t *testing.T) {
+	const narrow = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, CREATE VIEW, SHOW VIEW, EXECUTE"
+	for _, suffixes := range [][2]string{{`\_%`, `\_acme`}, {`\_%`, `_acme`}, {`\_%`, `\_ac%`}, {`\_acme`, `\_acme%`}, {`\_acme`, `\_ACME`}} {
+		for _, privileges := range [][2]string{{"ALL", narrow}, {narrow, "ALL"}} {
+			t.Run(fmt.Sprintf("%s %.3s %s %.3s", suffixes[0], privileges[0], suffixes[1], privileges[1]), func(t *testing.T) {
+				s := newScene(t)
+				s.exec(s.db1, "CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DISABLE DO DO 1; REVOKE ALL ON *.* FROM "+s.user)
+				for i, suffix := range suffixes {
+					s.exec(s.db1, fmt.Sprintf("GRANT %s ON `%s`.* TO %s", privileges[i], s.user+suffix, s.user))
+				}
+				tenant := s.process()
+				var seen int
+				h.Check(t, tenant.QueryRow(t.Context(), "SELECT COUNT(*) FROM information_schema.events WHERE event_schema = DATABASE()").Scan(&seen))
+				err := tenant.Move(t.Context(), "db2", nil)
+				if seen == 0 {
+					wantErrorWith(t, err, "lacks TRIGGER, EVENT")
+					s.wantUntouched()
+					return
+				}
+				h.Check(t, err)
+				s.want(s.db2, "SELECT event_name FROM information_schema.events WHERE event_schema = DATABASE()", "nightly")
+			})
+		}
+	}
+}
