@@ -2,11 +2,11 @@ package pool
 
 import "time"
 
-// TryAcquire borrows an idle connection, or returns nil if none fits. It takes
-// no lock and allocates nothing, and reads no clock if a connection matches.
+// TryAcquire borrows an idle connection, or returns nil if none fits or a better one is worth
+// waiting for. It takes no lock, allocates nothing and reads no clock.
 //
 // It cannot starve waiters: a release goes straight to one of them, so a connection
-// is idle only if none can take it. Some borrowers must then ask Keep.
+// is idle only if none will take it. Some borrowers must then ask Keep.
 func (p *Pool[T]) TryAcquire(want Preference) (*Slot[T], Ticket) {
 	// A hint may be stale, so it is claimed like any other connection.
 	hint := hintIndex()
@@ -35,16 +35,15 @@ func (c *Slot[T]) Claim(schema uint32) (Ticket, bool) {
 }
 
 func (p *Pool[T]) claimBest(want Preference, hint uint64) (*Slot[T], Ticket) {
-	for yields := 0; ; {
+	for {
 		best, w, least := p.bestIdle(want)
 		if best == nil {
 			return nil, 0
 		}
-		if least >= noSchema && yields < maxYields && p.yieldForMatch(want.Schema) {
-			yields++
-			continue
-		}
 		if least >= otherSchema {
+			if p.worthWaitingFor(want.Schema) {
+				return nil, 0
+			}
 			best, w = p.victim(best, w, want)
 		}
 		if t, ok := best.claim(w); ok {

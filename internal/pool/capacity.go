@@ -94,6 +94,6 @@ func (p *Pool[T]) Usage() Usage {
 	defer p.mu.Unlock()
 	return Usage{
 		Cap: p.Cap(), Open: p.Open(), Dialing: len(p.dials), Closing: p.closing,
-		Borrowed: p.count(borrowed), Waiting: p.queue.demand,
+		Borrowed: p.count(borrowed), Waiting: p.unmet(),
 	}
 }

@@ -54,7 +54,16 @@ func (p *Pool[T]) Probe() {
 
 // demand is the number of dials that should be in progress.
 func (p *Pool[T]) demand() int {
-	return max(p.queue.demand, p.limits.Load().MinConns-p.Open())
+	return max(p.unmet(), p.limits.Load().MinConns-p.Open())
+}
+
+// unmet is the number of waiters who need a new connection. Beside an idle one they wait by
+// choice, unless they can take only one with no schema.
+func (p *Pool[T]) unmet() int {
+	if q := &p.queue; q.demand > 0 && (q.schemaless > 0 || p.count(idle) == 0) {
+		return q.demand
+	}
+	return 0
 }
 
 func (p *Pool[T]) dialUpTo(n int, now time.Duration) {

@@ -50,6 +50,10 @@ func (p *Pool[T]) fairest(tags *Tags, now time.Duration) (best *waiter[T], overd
 		if w == nil {
 			continue
 		}
+		if w.declines(tags, now) {
+			p.setAlarm(now, w.patientUntil)
+			continue
+		}
 		seen++
 		if p.overdue(l, now) {
 			return w, true

@@ -72,7 +72,7 @@ type grower[T any] struct {
 
 // startGrower is called under the mutex.
 func (p *Pool[T]) startGrower() {
-	if !p.capacity.growing && p.mayGrow() && p.queue.demand > 0 && !p.hasRoom() {
+	if !p.capacity.growing && p.mayGrow() && !p.hasRoom() && p.unmet() > 0 {
 		p.capacity.growing = true
 		go p.grower.run()
 	}
@@ -99,7 +99,7 @@ func (g *grower[T]) goesOn() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	g.base = p.capacity.configured.MaxConns
-	p.capacity.growing = p.mayGrow() && (p.capacity.extra > 0 || p.queue.demand > 0 || g.starved)
+	p.capacity.growing = p.mayGrow() && (p.capacity.extra > 0 || p.unmet() > 0 || g.starved)
 	if !p.capacity.growing {
 		g.trials.forget()
 	}

@@ -45,7 +45,7 @@ func (p *Pool[T]) Housekeep() time.Duration {
 	}
 	p.queue.forgetIdleTenants(now)
 	p.hints.forget()
-	p.yieldsSlow.Store(false)
+	p.congestion.forget()
 	p.switches.Store(0)
 	p.settle(now)
 	return next

@@ -68,9 +68,7 @@ type Pool[T any] struct {
 	trims     atomic.Bool  // MaxIdle is below MaxConns, or the pool is above its cap
 	restricts atomic.Bool  // some schema has a limit
 	anyStuck  atomic.Bool  // a statement that could not be stopped still runs
-	// yieldsSlow stops yieldForMatch until the next housekeeping.
-	yieldsSlow atomic.Bool
-	hints      hints[T]
+	hints     hints[T]
 
 	hooks   Hooks[T]
 	born    time.Time
@@ -79,9 +77,10 @@ type Pool[T any] struct {
 	drained chan struct{}
 	spare   sync.Pool // waiters, to be used again
 
-	_        cacheLine
-	switches atomic.Int32 // since the last housekeeping
-	_        cacheLine
+	_          cacheLine
+	switches   atomic.Int32 // since the last housekeeping
+	congestion congestion
+	_          cacheLine
 
 	mu       sync.Mutex // guards the fields below, and every move to reserved, condemned or retired
 	queue    queue[T]

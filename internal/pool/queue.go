@@ -28,8 +28,9 @@ type waiter[T any] struct {
 	tenant  *tenant[T]       // nil for a caller of TakeTurn
 	lane    *lane[T]         // nil while it waits for a turn
 
-	queued    bool
-	overtaken int
+	queued       bool
+	overtaken    int
+	patientUntil time.Duration
 
 	conn    *Slot[T]
 	ticket  Ticket
@@ -70,6 +71,7 @@ func (p *Pool[T]) enqueue(w *waiter[T]) {
 	q := &p.queue
 	w.queued, w.tenant = true, p.tenant(w.Schema)
 	w.tenant.waiting++
+	p.setPatience(w)
 	q.waiters.push(&w.arrival, w)
 	p.track()
 	p.waiting.Add(1)

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// spinBelow is the remaining time under which a waiter polls rather than parks,
-// since it would oversleep its deadline. BenchmarkWake measures what parking costs.
-const spinBelow = 40 * time.Microsecond
+// maxConvoy is the queue length past which the pool is plainly short of
+// connections, and stepping aside would only lengthen every wait.
+const maxConvoy = 16
 
 // Wait borrows a connection that is idle, released or dialled. It fails with the
 // context's error, ErrTimeout, ErrShed, ErrClosed or a *DialError.
@@ -48,17 +48,24 @@ func (p *Pool[T]) Wait(ctx context.Context, r Request) (*Slot[T], Ticket, error)
 	return c, t, err
 }
 
+// stepAside breaks up a convoy. Once callers queue, each release wakes one and the
+// releaser queues in its place, so short leases would cost a park each for good.
+// Yielding first lets the woken ones run, and the queue empty. A borrower with a
+// statement to send holds its lease too long for this to matter.
+func (p *Pool[T]) stepAside(want Preference) (*Slot[T], Ticket) {
+	if want.First != Anything || p.waiting.Load() > maxConvoy {
+		return nil, 0
+	}
+	runtime.Gosched()
+	return p.TryAcquire(want)
+}
+
 // await reports whether the waiter was woken before the context ended.
 func (w *waiter[T]) await(ctx context.Context) bool {
 	done := ctx.Done()
 	if done == nil {
 		<-w.ready
 		return true
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		for left := time.Until(deadline); 0 < left && left < spinBelow && len(w.ready) == 0; left = time.Until(deadline) {
-			runtime.Gosched()
-		}
 	}
 	select {
 	case <-w.ready:
@@ -106,7 +113,7 @@ func (p *Pool[T]) grant(w *waiter[T], c *Slot[T], t Ticket, now time.Duration) {
 }
 
 // settle restores the pool's invariants after any change made under the mutex:
-// no waiter sleeps beside an idle connection that it could take, dials match the
+// no waiter sleeps beside an idle connection that it would take, dials match the
 // demand, overdue waiters have failed, and the alarm is set for what comes next.
 func (p *Pool[T]) settle(now time.Duration) {
 	for {
