@@ -24,8 +24,8 @@ type Origin struct {
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
-	// ClearFoundRows is the assignment that overwrites FOUND_ROWS(), where a reset keeps that.
-	ClearFoundRows string
+	// A reset keeps FOUND_ROWS(). ClearFoundRows is an assignment that overwrites it or, where none does, ClearFoundRowsBy a statement.
+	ClearFoundRows, ClearFoundRowsBy string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
@@ -93,6 +93,7 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 func (o *Origin) readLeftovers(row Row) {
 	o.HasRoles = row.has("active_role") || row.has("active_roles")
 	if !row.has("active_role") {
+		o.ClearFoundRowsBy = "DO 0"
 		o.ClearHistory = []string{"SET optimizer_trace_limit=@@optimizer_trace_limit"}
 		if o.HasRoles {
 			o.SetRole = "SET ROLE " + row["active_roles"] // a list of quoted names, or NONE

@@ -9,6 +9,7 @@ package flight
 import (
 	"encoding/hex"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -40,12 +41,13 @@ type Step struct {
 	Kind Kind
 	// Text is a statement that returns no rows; for Set its assignments, and for Use a schema's name.
 	Text string
-	// Statement is the caller's text, which a Set also gives to TextVariable.
+	// Statement is the caller's text, which a Set gives to TextVariable, or which ends a Name in quotes.
 	Statement string
 
 	Sent, Answered bool
-	Err            error // the server's refusal
-	InTransaction  bool  // as its OK said
+	Err            error         // the server's refusal
+	InTransaction  bool          // as its OK said
+	Took           time.Duration // until it was answered, if it is a reset that led a flight
 }
 
 // Done reports whether the server has run the step.
@@ -65,6 +67,11 @@ func (s *Step) AppendSQL(b []byte) []byte {
 			b = append(b, ',')
 		}
 		return AppendHex(append(b, TextVariable+"="...), s.Statement)
+	case Name:
+		if b = append(b, s.Text...); s.Statement == "" {
+			return b
+		}
+		return append(append(append(b, '\''), strings.ReplaceAll(s.Statement, "'", "''")...), '\'')
 	default:
 		return append(b, s.Text...)
 	}
@@ -78,6 +85,17 @@ func AppendHex(b []byte, s string) []byte {
 // IsASCII reports whether every character set reads a text alike.
 func IsASCII(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf })
+}
+
+// isQuotable reports whether a text in quotes, with its own doubled, reads alike under every sql_mode. It
+// has no semicolon, so that not even a mistake in quoting could admit another statement.
+func isQuotable(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c == 0 || c == '\\' || c == ';' || c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
 
 // A Form is the way in which the caller's statement follows the guard.

@@ -3,6 +3,8 @@ package flight
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 // maxID is the highest that is predicted. MariaDB's ids wrap after it, and -1 means the last statement there.
@@ -73,6 +75,9 @@ func (p *IDs) Restart() { *p = IDs{Shapes: p.Shapes} }
 // A Shape is the hash of a text and its arguments' types. It is never zero.
 type Shape uint64
 
+// ShapeOf combines the two hashes.
+func ShapeOf(text, types uint64) Shape { return Shape(text*31+types<<1) | 1 }
+
 // Shapes remember what all the connections to a server have learnt about statements. The zero Shapes know none.
 type Shapes struct {
 	known sync.Map // of *habit, by Shape
@@ -128,12 +133,20 @@ func (s *Shapes) add(shape Shape) *habit {
 	return h
 }
 
-// Counted records that the server has counted a text's placeholders. The key stands for the text, the
-// settings under which it was read, and that number.
-func (s *Shapes) Counted(key Shape) { s.add(key) }
+// Counted records that the server has found so many placeholders in a text, read in that mode.
+func (s *Shapes) Counted(text uint64, mode sqlscan.Mode, placeholders int) {
+	if !s.WasCounted(text, mode, placeholders) {
+		s.add(countKey(text, mode, placeholders))
+	}
+}
 
-// WasCounted reports whether Counted has had the key.
-func (s *Shapes) WasCounted(key Shape) bool {
-	_, ok := s.known.Load(key)
+// WasCounted reports whether Counted has been told the same.
+func (s *Shapes) WasCounted(text uint64, mode sqlscan.Mode, placeholders int) bool {
+	_, ok := s.known.Load(countKey(text, mode, placeholders))
 	return ok
+}
+
+// countKey is even, and so is no statement's Shape.
+func countKey(text uint64, mode sqlscan.Mode, placeholders int) Shape {
+	return Shape(text*31+uint64(placeholders)<<9+uint64(mode)<<1) &^ 1
 }

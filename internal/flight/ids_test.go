@@ -103,10 +103,10 @@ func TestAShapeThatVariesCostsLittleMoreThanAwaitingItsID(t *testing.T) {
 
 func TestShapesAreBounded(t *testing.T) {
 	var s Shapes
-	for key := range Shape(2 * maxShapes) {
-		s.Counted(key)
+	for key := range uint64(2 * maxShapes) {
+		s.Counted(key, 0, 1)
 	}
-	if s.WasCounted(1) || !s.WasCounted(2*maxShapes-1) {
+	if s.WasCounted(1, 0, 1) || !s.WasCounted(2*maxShapes-1, 0, 1) {
 		t.Error("the oldest is kept, or the newest is not")
 	}
 }

@@ -20,6 +20,8 @@ type Due struct {
 	Precaution bool
 	// ChangesEscaping means that the driver would escape an argument for the wrong sql_mode.
 	ChangesEscaping bool
+
+	clearsFoundRows bool // by ClearFoundRows or by Last
 }
 
 // AllowsCached reports whether a statement that is already prepared may be run now. It
@@ -43,6 +45,11 @@ type Statement struct {
 	ID     uint32
 	// ArgumentBytes bounds the size of its arguments.
 	ArgumentBytes int
+	// OneCharset means that the session does not convert what is in quotes.
+	OneCharset bool
+	// OnlyReads means that it neither prepares nor is seen to write. Such a statement seldom fails, and cannot
+	// close itself, so whether its id exists need only be asked after an error.
+	OnlyReads bool
 	// ReadsDiagnostics means that a command just ahead of it would wipe what it reads.
 	ReadsDiagnostics bool
 }
@@ -88,8 +95,8 @@ func (f *Flight) Plan(due *Due, st *Statement, link Link) {
 	case predictable && len(f.Guard) == 0 && len(st.SQL) < room && st.ArgumentBytes <= maxBehindPrepare:
 		f.Form, f.Prepare.Text = Predicted, st.SQL
 	case predictable && st.SQL != "" && 2*len(st.SQL) < room:
-		f.Form, f.Checks = Named, true
-		f.name(st.SQL)
+		f.Form, f.Checks = Named, link.Forgets || !st.OnlyReads
+		f.name(st.SQL, link.UTF8 && st.OneCharset)
 	default:
 		f.Form, f.Apart = Awaited, !together
 	}
@@ -119,8 +126,13 @@ func (f *Flight) add(kind Kind, text string) {
 	}
 }
 
-// name has the guard prepare a text. That travels as hex, since MySQL would turn an emoji in quotes into a question mark.
-func (f *Flight) name(sql string) {
+// name has the guard prepare a text. Quotes spare the server a variable, and often a SET. Any text that
+// a mode or a character set could change in them, as MySQL does an emoji, travels as hex.
+func (f *Flight) name(sql string, mayQuote bool) {
+	if mayQuote && isQuotable(sql) {
+		f.Guard = append(f.Guard, Step{Kind: Name, Text: "PREPARE " + StatementName + " FROM ", Statement: sql})
+		return
+	}
 	at := 0
 	if len(f.Guard) > 0 && f.Guard[0].Kind == Rollback {
 		at = 1

@@ -28,6 +28,7 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 	const hex, name = "@caelus_sql=X'444f203f'", "PREPARE caelus_statement FROM @caelus_sql; check"
 	text, fresh := Statement{SQL: "DO 1", Joinable: true}, Statement{SQL: "DO ?", Binary: true, ID: 7}
 	cached := Statement{SQL: "DO ?", Binary: true, Cached: true, ID: 3}
+	read := Statement{SQL: "DO ?", Binary: true, ID: 7, OnlyReads: true}
 	use := Due{Schema: "a"}
 	all := Due{
 		Reset: true, Rollback: "ROLLBACK", Restore: "r=1", Variables: "v=1", Autocommit: "autocommit=0", ClearHistory: []string{"DO 2"},
@@ -56,6 +57,13 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 
 		"nothing due":                    {Due{}, fresh, direct, "predicted"},
 		"a switch":                       {use, fresh, direct, "named; SET " + hex + "; USE `a`; " + name},
+		"a plain text":                   {use, Statement{SQL: "DO ?,'a''b'", Binary: true, ID: 7, OneCharset: true}, direct, "named; USE `a`; PREPARE caelus_statement FROM 'DO ?,''a''''b'''; check"},
+		"a semicolon":                    {use, Statement{SQL: ";", Binary: true, ID: 7, OneCharset: true}, direct, "named; SET @caelus_sql=X'3b'; USE `a`; " + name},
+		"a backslash":                    {use, Statement{SQL: `\`, Binary: true, ID: 7, OneCharset: true}, direct, "named; SET @caelus_sql=X'5c'; USE `a`; " + name},
+		"a letter past ASCII":            {use, Statement{SQL: "é", Binary: true, ID: 7, OneCharset: true}, direct, "named; SET @caelus_sql=X'c3a9'; USE `a`; " + name},
+		"another character set":          {use, Statement{SQL: "?", Binary: true, ID: 7, OneCharset: true}, latin1, "named; SET @caelus_sql=X'3f'; USE `a`; " + name},
+		"a read":                         {use, read, direct, "named; SET " + hex + "; USE `a`; " + strings.TrimSuffix(name, "; check")},
+		"a read on Aurora":               {use, read, aurora, "named; SET " + hex + "; USE `a`; " + name},
 		"a rollback":                     {Due{Rollback: "ROLLBACK"}, fresh, direct, "named; ROLLBACK; SET " + hex + "; " + name},
 		"all due":                        {all, fresh, direct, "named; reset; ROLLBACK; SET r=1,v=1,autocommit=0," + hex + rest + "; " + name},
 		"large arguments":                {Due{}, Statement{SQL: "DO ?", Binary: true, ID: 7, ArgumentBytes: 1 << 15}, direct, "named; SET " + hex + "; " + name},

@@ -42,6 +42,12 @@ func (f *Flight) Judge(err error) (Verdict, *Step) {
 	return Misplaced, failed
 }
 
+// MustCheck reports whether the statement went unchecked, and has given the error for one that does not
+// exist. Nothing in it could close it, so if it is missing now, it was missing then.
+func (f *Flight) MustCheck(err error) bool {
+	return err != nil && !f.Checks && (f.Form == Cached || f.Form == Named && f.Failed() == nil) && dialect.Means(err, dialect.Forgotten)
+}
+
 // first returns the first step that travels with the statement, or nil.
 func (f *Flight) first() *Step {
 	switch {

@@ -26,7 +26,6 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome
 	b.Clear()
 	s.startCall(ctx, c.Paused, c.SQL)
 	s.claim()
-	s.cache.Trim()
 	shape, out := s.admitBatch(ctx, a, b)
 	if out.Failed() || c.Apart {
 		return s.endUnsent(out)
@@ -87,7 +86,7 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 			return 0, out
 		}
 		a.effects |= one.effects
-		shape = shapeOf(uint64(shape)+(&Statement{SQL: st.SQL}).sqlHash(), stmtcache.Types(st.Values))
+		shape = flight.ShapeOf(uint64(shape)+(&Statement{SQL: st.SQL}).sqlHash(), stmtcache.Types(st.Values))
 	}
 	b.Failed = -1
 	return shape, s.listDue(ctx, a.effects)

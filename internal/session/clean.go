@@ -6,6 +6,7 @@ import (
 
 	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -171,10 +172,10 @@ func (s *Session) distrustRecords() {
 		s.autocommit = 0
 	}
 	if s.did.Has(sqlscan.Calls) && !s.parked {
-		s.owes |= owesRollback
+		s.debt |= flight.OwesRollback
 	}
 	if s.current.Name != "" {
-		s.owes |= owesUse
+		s.debt |= flight.OwesUse
 		return
 	}
 	// Nothing leads back to no schema, so ask.

@@ -17,27 +17,9 @@ import (
 	"github.com/caelus/caelus/internal/txstate"
 )
 
-// A debt is what a session owes, whoever borrows it. Each part is owed until the server has confirmed it.
-type debt uint8
-
-const (
-	owesReset          debt = 1 << iota
-	owesRestore             // of the login's settings, after a reset
-	owesLoginRole           // which a reset does not bring back
-	owesRollback            // options for the next transaction may have been left
-	owesUse                 // the current schema, or the role, may not be what the record says
-	owesClearHistory        // before a statement reads the profiles
-	owesClearFoundRows      // until a SELECT has overwritten it
-	owesClearWarnings       // of a statement that was sent with a wrong id
-)
-
-// overwritesFoundRows reports whether a statement is a plain SELECT, which does so if it succeeds.
-func overwritesFoundRows(effects sqlscan.Effects) bool {
-	return effects.Has(sqlscan.NeedsSchema) && !effects.Has(outcome.MayWrite|sqlscan.NotDML|sqlscan.ReadsPrevious)
-}
-
-// claim keeps the wall between schemas. It comes before a lease's first flight.
+// claim keeps the wall between schemas. It comes before each flight is planned.
 func (s *Session) claim() {
+	s.cache.Trim() // a long lease must give way too when the server runs out of statements
 	if s.claimed {
 		return
 	}
@@ -51,9 +33,9 @@ func (s *Session) claim() {
 }
 
 func (s *Session) oweReset() {
-	s.owes |= owesReset | owesRestore | owesUse | owesClearHistory | owesClearFoundRows
+	s.debt |= flight.OwesNewSession
 	if s.conn.Origin.HoldsRoles || s.ownerDid.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
-		s.owes |= owesLoginRole
+		s.debt |= flight.OwesLoginRole
 	}
 	s.owner, s.ownerDid = nil, 0
 	s.forgetVariables()
@@ -62,7 +44,7 @@ func (s *Session) oweReset() {
 // listDue works out what must precede a statement with those effects, apart from its transaction.
 // First it does whatever cannot go in a flight.
 func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.Outcome {
-	if o := &s.conn.Origin; s.owes&owesReset != 0 && (o.RunsHook || o.Unrestorable != nil) {
+	if o := &s.conn.Origin; s.debt.Has(flight.OwesReset) && (o.RunsHook || o.Unrestorable != nil) {
 		if out := s.reset(context.WithoutCancel(ctx)); out.Failed() {
 			return out
 		}
@@ -71,24 +53,12 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 	if schema.Name == "" && s.current.Name != "" { // the pool matches by tags, which are only a guess
 		return outcome.Lose(s.markLost(pool.HasSchema, errHasSchema))
 	}
-	s.listReset()
-	if s.owes&(owesRollback|owesReset) == owesRollback {
-		due.Rollback = s.conn.Rollback
-	}
-	if s.owes&owesClearHistory != 0 && effects.Has(sqlscan.ReadsHistory) {
-		due.ClearHistory = s.conn.Origin.ClearHistory
-	}
-	if s.owes&owesClearFoundRows != 0 && !overwritesFoundRows(effects) {
-		due.ClearFoundRows = s.conn.Origin.ClearFoundRows
-	}
-	if s.owes&owesClearWarnings != 0 {
-		due.Last = transport.ClearWarnings
-	}
+	s.listDebt(effects)
 	if schema.Name != "" && !schema.IsCatalog() && move.NeedsFenceCheck(&s.conn.Facts, effects, s.did) {
 		due.Last = move.FenceCheck // it names a table, so it clears the warnings too
 	}
 	due.Precaution = s.current == *schema
-	if !due.Precaution || s.owes&owesUse != 0 {
+	if !due.Precaution || s.debt.Has(flight.OwesUse) {
 		due.Schema = schema.Name
 		if plan := s.server.Plan(); schema.IsCatalog() && plan.SchemaRole != "" {
 			due.Role = dialect.SetRole(plan.AdminRole)
@@ -99,16 +69,11 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 	return s.listVariables()
 }
 
-// listReset starts the list of what is due.
-func (s *Session) listReset() {
+// listDebt starts the list of what is due.
+func (s *Session) listDebt(next sqlscan.Effects) {
 	o := &s.conn.Origin
-	s.due = flight.Due{Reset: s.owes&owesReset != 0}
-	if s.owes&owesRestore != 0 {
-		s.due.Restore, s.due.ChangesEscaping = o.Assignments, s.conn.EscapesQuotesOnly() != o.EscapesQuotesOnly
-	}
-	if s.owes&owesLoginRole != 0 {
-		s.due.Role = o.SetRole
-	}
+	s.due = s.debt.Due(&o.Origin, s.conn.Rollback, next)
+	s.due.ChangesEscaping = s.due.Restore != "" && s.conn.EscapesQuotesOnly() != o.EscapesQuotesOnly
 }
 
 // reset does at once what oweReset has made due, or else loses the connection.
@@ -117,7 +82,7 @@ func (s *Session) reset(ctx context.Context) outcome.Outcome {
 	if o.Unrestorable != nil {
 		return s.cannotRestore(o.Unrestorable)
 	}
-	s.listReset()
+	s.listDebt(0)
 	out := s.awaitDue()
 	if out.Failed() {
 		return outcome.Lose(s.markLost(pool.Changed, out.Err))
@@ -168,10 +133,13 @@ func (s *Session) recordGuard() {
 	if len(f.Guard) == 0 {
 		return
 	}
+	s.debt.Pay(f, &s.due)
 	if f.Reset.Done() {
-		s.owes &^= owesReset | owesRollback | owesClearWarnings
 		s.cache.Forget()
 		s.counts.Resets.Add(1)
+		if f.Reset.Took > 0 && s.server.Plan().ResetSessions == config.ResetChanged { // or else staying in a schema saves none
+			s.server.NoteTrip(f.Reset.Took)
+		}
 	}
 	for i := 0; i < len(f.Guard) && f.Guard[i].Done(); i++ {
 		s.recordStep(f.Guard[i].Kind)
@@ -182,14 +150,9 @@ func (s *Session) recordGuard() {
 func (s *Session) recordStep(kind flight.Kind) {
 	due := &s.due
 	switch kind {
-	case flight.Rollback:
-		s.owes &^= owesRollback
 	case flight.Set:
 		if due.Restore != "" {
-			s.owes, s.autocommit = s.owes&^owesRestore, borrow.Autocommit
-		}
-		if due.ClearFoundRows != "" {
-			s.owes &^= owesClearFoundRows
+			s.autocommit = borrow.Autocommit
 		}
 		if due.Variables != "" {
 			s.variables.Changed(s.want)
@@ -203,15 +166,11 @@ func (s *Session) recordStep(kind flight.Kind) {
 			s.autocommit = borrow.Transactional
 		}
 		s.counts.ModeChanges.Add(1)
-	case flight.ClearHistory:
-		s.owes &^= owesClearHistory
-	case flight.Role: // the server keeps a schema's privileges until the next USE
-		s.owes = s.owes&^owesLoginRole | owesUse
 	case flight.Use:
 		if s.current != *s.Schema.Load() {
 			s.counts.SchemaSwitches.Add(1)
 		}
-		s.owes, s.current = s.owes&^owesUse, *s.Schema.Load()
+		s.current = *s.Schema.Load()
 	case flight.Isolation:
 		if s.conn.KeepsIsolation {
 			s.did |= sqlscan.Alters | sqlscan.Changes
@@ -222,7 +181,6 @@ func (s *Session) recordStep(kind flight.Kind) {
 	case flight.Begin:
 		s.tx.State = txstate.Begun
 	default:
-		s.owes &^= owesClearWarnings
 	}
 }
 
@@ -253,7 +211,7 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	case s.conn.Means(err, dialect.Syntax) && !f.Apart:
 		return outcome.Retry(outcome.Unguardable, err)
 	case step.Kind == flight.Role, step.Kind == flight.Use:
-		s.owes |= owesUse
+		s.debt |= flight.OwesUse
 		if killed {
 			s.current = unknownSchema
 		}

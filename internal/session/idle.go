@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/caelus/caelus/internal/borrow"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -15,7 +16,7 @@ func (s *Session) Heartbeat(ctx context.Context) error {
 	if s.owner != nil && (!s.conn.Proxied || s.ownerDid.Has(sqlscan.Calls)) {
 		s.oweReset()
 	}
-	if s.owes&(owesReset|owesRestore) != 0 {
+	if s.debt.Has(flight.OwesReset | flight.OwesRestore) {
 		if err := s.conn.Within(ctx, func() error { return s.reset(ctx).Err }); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/borrow"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
@@ -167,7 +168,7 @@ func (s *Session) Ping(ctx context.Context) outcome.Outcome {
 	}
 	s.caughtUp = false
 	s.startCall(ctx, 0, "")
-	if schema := s.Schema.Load(); schema.Name != "" && (s.current != *schema || s.owes&owesUse != 0) {
+	if schema := s.Schema.Load(); schema.Name != "" && (s.current != *schema || s.debt.Has(flight.OwesUse)) {
 		s.claim()
 		out := s.listDue(ctx, 0)
 		if !out.Failed() {
@@ -184,7 +185,7 @@ func (s *Session) Ping(ctx context.Context) outcome.Outcome {
 
 // CheckSchema selects the lease's schema again, which shows whether it still exists.
 func (s *Session) CheckSchema(ctx context.Context) outcome.Outcome {
-	s.owes |= owesUse
+	s.debt |= flight.OwesUse
 	return s.Ping(ctx)
 }
 

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"math"
 
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
@@ -20,7 +21,6 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 	s.caughtUp = false
 	s.startCall(ctx, c.Paused, "")
 	s.claim()
-	s.cache.Trim()
 	s.lookUp(c, true)
 	out := outcome.OK
 	if a.prepared == nil {
@@ -55,7 +55,7 @@ func (s *Session) mustBeExact(c *Call) bool {
 func (s *Session) lookUp(c *Call, binary bool) {
 	a := &c.sending
 	a.sql, a.prepared = c.SQL, nil
-	if binary && s.owes&owesReset == 0 {
+	if binary && !s.debt.Has(flight.OwesReset) {
 		name, exact := s.nameOf(c), s.mustBeExact(c)
 		if !s.borrowerRules() {
 			a.prepared = s.cache.Find(&name, c.args, exact)
@@ -74,19 +74,14 @@ func (s *Session) lookUp(c *Call, binary bool) {
 // predictID returns the id that the call's statement will get, or zero if it must be awaited. The
 // server would misread the arguments if it found another number of placeholders.
 func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
-	const mostPlaceholders = 1<<16 - 1
-	id := s.conn.IDs.Next()
-	if id == 0 || c.AwaitID || len(c.args) > mostPlaceholders {
+	id, n := s.conn.IDs.Next(), len(c.args)
+	if id == 0 || c.AwaitID || n > math.MaxUint16 {
 		return 0
 	}
-	if holes.Certain && holes.Count == len(c.args) || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(s.countKey(c, len(c.args))) {
+	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(c.sqlHash(), s.scanMode(), n) {
 		return id
 	}
 	return 0
-}
-
-func (s *Session) countKey(c *Call, placeholders int) flight.Shape {
-	return flight.Shape(c.sqlHash()*31+uint64(placeholders)<<8+uint64(s.scanMode())) &^ 1
 }
 
 // prepare gives the call the statement that its flight will run. In the Awaited form it sends
@@ -125,8 +120,8 @@ func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 		s.unprepared = c.SQL
 		return s.commandFailed(err)
 	}
-	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() && !shapes.WasCounted(s.countKey(c, stmt.NumInput())) {
-		shapes.Counted(s.countKey(c, stmt.NumInput()))
+	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() {
+		shapes.Counted(c.sqlHash(), s.scanMode(), stmt.NumInput())
 	}
 	s.describe(c, stmt, bare)
 	s.keep(c)
@@ -167,7 +162,7 @@ func (s *Session) confirmID(id uint32) {
 func (s *Session) recordRun(c *Call, err error) {
 	p, f := c.sending.prepared, &s.flight
 	switch {
-	case f.Form == flight.Named && f.Check.Done():
+	case f.Form == flight.Named && (f.Check.Done() || err == nil):
 		s.confirmID(f.ID)
 		s.cache.SetAside(p)
 		s.cache.Spend()
@@ -182,7 +177,7 @@ func (s *Session) recordRun(c *Call, err error) {
 		if err != nil { // the driver may never have seen its columns
 			s.cache.Discard(p)
 		}
-	case f.Form == flight.Named && f.Guard[len(f.Guard)-1].Done():
+	case f.Form == flight.Named && f.Guard[len(f.Guard)-1].Done() && f.Check.Answered:
 		s.conn.IDs.Missed()
 		c.sending.prepared = nil
 		return
@@ -192,12 +187,10 @@ func (s *Session) recordRun(c *Call, err error) {
 		return
 	}
 	if !p.Ran() {
-		s.conn.IDs.Ran(shapeOf(c.sqlHash(), stmtcache.Types(c.args)))
+		s.conn.IDs.Ran(flight.ShapeOf(c.sqlHash(), stmtcache.Types(c.args)))
 	}
 	p.Bind(c.args)
 }
-
-func shapeOf(text, types uint64) flight.Shape { return flight.Shape(text*31+types<<1) | 1 }
 
 // missedID follows a flight whose statement the server did not have.
 func (s *Session) missedID(err error) outcome.Outcome {
@@ -207,7 +200,7 @@ func (s *Session) missedID(err error) outcome.Outcome {
 		s.conn.IDs.Restart()
 	}
 	if !s.conn.KeepsTypes { // MySQL clears them with each statement
-		s.owes |= owesClearWarnings
+		s.debt |= flight.OwesClearWarnings
 	}
 	return outcome.Retry(outcome.WrongID, err)
 }

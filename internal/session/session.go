@@ -37,6 +37,8 @@ type Server interface {
 	TraceStatement(ctx context.Context, schema *borrow.Schema, sql string, mode sqlscan.Mode, began time.Time, err error)
 	// Demoted is told that the server, a primary, refused a write as read-only.
 	Demoted()
+	// NoteTrip is told how long the answer to a reset took, which shows whether commands queue for a processor.
+	NoteTrip(time.Duration)
 	// Recycle replaces all of the server's connections.
 	Recycle(pool.Reason)
 	// ShedIdle has idle connections close the statements that the budget no longer allows.
@@ -73,7 +75,7 @@ type Session struct {
 	// What the server is known to have for this connection.
 	current    borrow.Schema // zero for none
 	autocommit pool.CommitMode
-	owes       debt
+	debt       flight.Debt
 	owner      *borrow.Schema  // whose commands have been sent since the last reset; nil for nobody's
 	ownerDid   sqlscan.Effects // what its ended leases may have done
 	cache      stmtcache.Cache
@@ -116,7 +118,7 @@ func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, co
 		s.current = unknownSchema
 	}
 	if s.server.Plan().SchemaRole != "" { // so that not even a borrower with no schema has the login's roles
-		s.owes = owesUse
+		s.debt = flight.OwesUse
 	}
 	s.forgetVariables()
 	s.publish()

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -113,6 +112,7 @@ func (s *Session) Run(ctx context.Context, c *Call) outcome.Outcome {
 	}
 	s.recordGuard()
 	if a.prepared != nil {
+		s.conn.CheckAfter(&s.flight, err)
 		s.recordRun(c, err)
 	}
 	if out := s.judge(a, err); out.Failed() {
@@ -153,7 +153,6 @@ func (s *Session) finish(ctx context.Context, a *attempt, err error) error {
 func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	a := &c.sending
 	s.claim()
-	s.cache.Trim() // a long lease must give way too when the server runs out of statements
 	binary := c.Kept || c.OnServer || len(c.args) > 0 && !s.conn.Login.InterpolateParams
 	s.lookUp(c, binary)
 	// Turning multi-statements off would wipe ROW_COUNT(), and a prepared statement never has them.
@@ -172,6 +171,8 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	st := flight.Statement{SQL: c.SQL, Binary: binary, Escaped: len(c.args) > 0, ReadsDiagnostics: a.effects.Has(sqlscan.ReadsDiagnostics)}
 	st.ArgumentBytes, st.Joinable = s.conn.Inspect(c.SQL, c.args)
 	st.Joinable = st.Joinable && !a.effects.Has(sqlscan.Streams)
+	st.OnlyReads = !a.effects.Has(outcome.MayWrite | sqlscan.Prepares)
+	st.OneCharset = s.conn.Origin.Charset != "" && !s.borrowerRules() && s.want.Settings() == ""
 	var holes sqlscan.Placeholders
 	if a.prepared != nil {
 		st.Cached, st.ID = true, a.prepared.Stmt.ID
@@ -211,10 +212,6 @@ func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
 		}
 	}
 	out := s.listDue(ctx, a.effects)
-	// MySQL's reset hides the count only until a statement ends without one of its own.
-	if s.owes&owesClearFoundRows != 0 && s.statements > 0 && s.conn.Origin.ClearFoundRows == "" && sqlscan.MayReadFoundRows(a.sql, a.effects) {
-		s.due.Last = cmp.Or(s.due.Last, transport.Noop)
-	}
 	if !out.Failed() {
 		out = s.noteAssignments(a)
 	}
@@ -250,7 +247,6 @@ func (s *Session) board(a *attempt) bool {
 // reached the server, the outcome is Done and the watch goes on. Any other ends the call.
 func (s *Session) judge(a *attempt, err error) outcome.Outcome {
 	s.moveTo(ready)
-	s.conn.CheckAfter(&s.flight, err)
 	verdict, failed := s.flight.Judge(err)
 	switch {
 	case errors.Is(err, driver.ErrSkip):
@@ -290,7 +286,7 @@ func (s *Session) sent(a *attempt) {
 		s.conn.IDs.Lose()
 	}
 	if a.effects.Has(sqlscan.Calls|sqlscan.CallsFunction) && s.server.Plan().SchemaRole != "" {
-		s.owes |= owesUse
+		s.debt |= flight.OwesUse
 	}
 	if a.commits {
 		s.cache.TablesMayChange()

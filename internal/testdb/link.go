@@ -182,7 +182,7 @@ var guardStep = regexp.MustCompile("^(USE `(?:[^`]|``)*`|SET (?:autocommit=|TRAN
 // textInGuard finds the statement that a guard's last step prepares.
 var textInGuard = regexp.MustCompile(`@caelus_sql=X'(\w*)'`)
 
-const preparesInGuard = "PREPARE caelus_statement FROM @caelus_sql"
+const preparesInGuard = "PREPARE caelus_statement FROM "
 
 // admit applies the relay's decision on a command, and reports whether to forward it.
 // more says that the same write holds another.
@@ -208,7 +208,10 @@ func (l *link) admit(code byte, body []byte, more bool) (replacement []byte, ok 
 				l.newest = slices.Clone(text)
 			}
 			expected.prepared = l.newest
-		} else if i > 0 && string(text) == preparesInGuard {
+		} else if source, names := bytes.CutPrefix(text, []byte(preparesInGuard)); names && !bytes.Contains(source, []byte(";")) && len(source) > 1 {
+			if source[0] == '\'' {
+				l.newest = bytes.ReplaceAll(source[1:len(source)-1], []byte("''"), []byte("'"))
+			}
 			c.Code, text = ComStmtPrepare, l.newest
 		}
 		action := l.relay.observe(c, text)

@@ -20,6 +20,7 @@ import (
 const (
 	prepare flight.Kind = 0x80 + iota
 	check
+	reset
 )
 
 // Progress is how far the steps in front of a statement have come.
@@ -59,6 +60,7 @@ func (c *Conn) Link() flight.Link {
 func (c *Conn) Board(f *flight.Flight) {
 	if f.Resets {
 		c.tap.closes = c.tap.closes[:0]
+		f.Reset.Kind, c.tap.resetAt = reset, time.Now()
 		c.board(&f.Reset, comReset, "")
 	}
 	c.boardGuard(f.Guard, f.Form == flight.Text && !f.Apart, f.Form != flight.Cached)
@@ -74,14 +76,12 @@ func (c *Conn) Board(f *flight.Flight) {
 	t.showProgress()
 }
 
-// CheckAfter asks whether a cached statement exists, if it went unchecked and has given the error for one that
-// does not. No SQL can close such a statement, so if it is missing now, it was missing then.
+// CheckAfter asks whether the flight's statement exists, if its error leaves that open.
 func (c *Conn) CheckAfter(f *flight.Flight, err error) {
-	if err == nil || f.Form != flight.Cached || f.Checks || !c.flies || !c.Means(err, dialect.Forgotten) {
-		return
+	if c.flies && f.MustCheck(err) {
+		c.boardCheck(f)
+		_ = c.flush() // with no answer, the statement counts as run
 	}
-	c.boardCheck(f)
-	_ = c.flush() // with no answer, the statement counts as run
 }
 
 func (c *Conn) boardCheck(f *flight.Flight) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -87,6 +88,9 @@ func (t *tap) accept(l *lead, payload []byte) error {
 		return errOutOfStep
 	}
 	t.skip(payload)
+	if l.Kind == reset {
+		l.Took = time.Since(t.resetAt)
+	}
 	if l.Kind == prepare {
 		if err := t.takeDefinitions(payload); err != nil {
 			return err

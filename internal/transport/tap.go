@@ -3,6 +3,7 @@ package transport
 import (
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/caelus/caelus/internal/flight"
 )
@@ -31,7 +32,8 @@ type tap struct {
 
 	leads    []lead // the steps of ahead, and then those of guard
 	written  bool
-	answered int // leads
+	resetAt  time.Time // when the last reset boarded
+	answered int       // leads
 	progress atomic.Uint32
 
 	replies

@@ -19,9 +19,7 @@ const (
 	// retrialAfter keeps one slow moment from costing a server its flights for good.
 	retrialAfter = time.Minute
 
-	// ClearWarnings names a table, without which MariaDB keeps the last statement's warnings.
-	ClearWarnings = "DO (SELECT 1 FROM (SELECT 1) AS caelus)"
-	trialQuery    = "SELECT ? FROM (SELECT 1) AS caelus LIMIT 1"
+	trialQuery = "SELECT ? FROM (SELECT 1) AS caelus LIMIT 1"
 )
 
 var errTrialFailed = errors.New("the server does not handle several commands in one write")
@@ -134,7 +132,7 @@ func (c *Conn) clearAfter(err error) error {
 	if err == nil || c.Unanswered(err) {
 		return err
 	}
-	if err = c.Command(ClearWarnings); err != nil && c.Unanswered(err) {
+	if err = c.Command(flight.ClearWarnings); err != nil && c.Unanswered(err) {
 		return err
 	}
 	return nil

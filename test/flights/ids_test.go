@@ -160,7 +160,7 @@ func misled(t *testing.T) *scene {
 
 func TestAWrongGuessRunsTheStatementOnceAndLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	for shard, want := range []string{"reset SET USE prepare check execute", "prepare execute"} {
+	for shard, want := range []string{onThisServer(t, "reset SET USE DO prepare check execute"), "prepare execute"} {
 		ctx := caelus.WithShard(t.Context(), shard)
 		s := misled(t)
 		h.Check(t, s.exec(ctx, bump, 1))
@@ -202,6 +202,9 @@ func TestATextArrivesByteForByte(t *testing.T) {
 		s.prime(f)
 		h.Check(t, f.send(s.a, s, "UPDATE t SET who='🙂é''\"\x00' WHERE id=?", 2))
 		h.Want(s.a, t, s.db, "F09F9982C3A9272200", "SELECT HEX(who) FROM t WHERE id=2")
+		s.prime(f)
+		h.Check(t, f.send(s.a, s, "UPDATE t SET who='''\"`@[#--\n/*\x1a' WHERE id=? -- '", 2))
+		h.Want(s.a, t, s.db, "272260405B232D2D0A2F2A1A", "SELECT HEX(who) FROM t WHERE id=2")
 	})
 }
 

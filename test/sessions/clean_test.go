@@ -261,8 +261,9 @@ func TestNoStatementLetsAnotherSchemasFoundRowsThrough(t *testing.T) {
 	for _, first := range []string{
 		"DO 1", "SELECT 1 LIMIT 0", "SELECT v FROM t LIMIT 0", "SELECT v FROM t WHERE FALSE", "SELECT MAX(id) FROM t", "SELECT missing", "-- nothing",
 		"SELECT 1 UNION SELECT 2 LIMIT 0", "UPDATE t SET v=1 WHERE id=1", "DELETE FROM t WHERE id=0", "SET @a=1",
+		"DELETE FROM t WHERE who='select'", "/* select */ DELETE FROM t WHERE id=0", "INSERT INTO t (id) VALUES (1)",
 	} {
-		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT how_many()=77"} {
+		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT how_many()=77", "SELECT FOUND_ROWS()=77 AND ROW_COUNT()<9"} {
 			f.run(f.dbs[0], "SELECT SQL_CALC_FOUND_ROWS id FROM t WHERE id<=77 LIMIT 1")
 			conn := f.conn(1)
 			_ = f.try(conn, first) // it may fail

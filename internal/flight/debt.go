@@ -1,0 +1,101 @@
+package flight
+
+import (
+	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/outcome"
+	"github.com/caelus/caelus/internal/sqlscan"
+)
+
+// ClearWarnings names a table, without which MariaDB keeps the last statement's warnings.
+const ClearWarnings = "DO (SELECT 1 FROM (SELECT 1) AS caelus)"
+
+// A Debt is what a session owes, whoever borrows it. Each part is owed until the server has confirmed it.
+type Debt uint8
+
+// The parts of a Debt.
+const (
+	OwesReset          Debt = 1 << iota
+	OwesRestore             // of the login's settings, after a reset
+	OwesLoginRole           // which a reset does not bring back
+	OwesRollback            // options for the next transaction may have been left
+	OwesUse                 // the current schema, or the role, may not be what the session's record says
+	OwesClearHistory        // before a statement reads the profiles
+	OwesClearFoundRows      // until a SELECT has overwritten it
+	OwesClearWarnings       // of a statement that was sent with a wrong id
+
+	// OwesNewSession is a reset, and all that must follow one.
+	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearHistory | OwesClearFoundRows
+)
+
+// Has reports whether any of those parts is owed.
+func (d Debt) Has(some Debt) bool { return d&some != 0 }
+
+// Due lists what must be paid before a statement with those effects, but for the USE.
+func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) Due {
+	due := Due{Reset: d.Has(OwesReset)}
+	if d.Has(OwesRollback) && !due.Reset {
+		due.Rollback = rollback
+	}
+	if d.Has(OwesRestore) {
+		due.Restore = login.Assignments
+	}
+	if d.Has(OwesLoginRole) {
+		due.Role = login.SetRole
+	}
+	if d.Has(OwesClearHistory) && next.Has(sqlscan.ReadsHistory) {
+		due.ClearHistory = login.ClearHistory
+	}
+	// Clearing the count would wipe the diagnostics, so a statement that reads only those goes first.
+	onlyDiagnostics := next.Has(sqlscan.ReadsDiagnostics) && !next.Has(sqlscan.ReadsFoundRows|outcome.MayWrite)
+	if d.Has(OwesClearFoundRows) && !overwritesFoundRows(next) && !onlyDiagnostics {
+		due.ClearFoundRows, due.Last, due.clearsFoundRows = login.ClearFoundRows, login.ClearFoundRowsBy, true
+	}
+	if d.Has(OwesClearWarnings) {
+		due.Last = ClearWarnings
+	}
+	return due
+}
+
+// Pay takes what the server has confirmed of the flight that was planned for due.
+func (d *Debt) Pay(f *Flight, due *Due) {
+	if f.Reset.Done() {
+		*d &^= OwesReset | OwesRollback | OwesClearWarnings
+	}
+	for i := range f.Guard {
+		if !f.Guard[i].Done() {
+			return
+		}
+		switch f.Guard[i].Kind {
+		case Rollback:
+			*d &^= OwesRollback
+		case Set:
+			if due.Restore != "" {
+				*d &^= OwesRestore
+			}
+		case ClearHistory:
+			*d &^= OwesClearHistory
+		case Role: // the server keeps a schema's privileges until the next USE
+			*d = *d&^OwesLoginRole | OwesUse
+		case Use:
+			*d &^= OwesUse
+		case Plain:
+			*d &^= OwesClearWarnings
+		default:
+		}
+	}
+	if due.clearsFoundRows {
+		*d &^= OwesClearFoundRows
+	}
+}
+
+// Succeeded takes a statement of the caller's.
+func (d *Debt) Succeeded(effects sqlscan.Effects) {
+	if overwritesFoundRows(effects) {
+		*d &^= OwesClearFoundRows
+	}
+}
+
+// overwritesFoundRows reports whether a statement is a plain SELECT, which does so if it succeeds.
+func overwritesFoundRows(effects sqlscan.Effects) bool {
+	return effects.Has(sqlscan.NeedsSchema) && !effects.Has(outcome.MayWrite|sqlscan.NotDML|sqlscan.ReadsPrevious)
+}
