@@ -31,7 +31,7 @@ func TestNoIDIsPredictedOnAServerThatFailsTheTrial(t *testing.T) {
 	s := sceneOn(t, r)
 	s.Relay.Record()
 	h.Check(t, s.exec(s.a, bump, 1))
-	if got := s.wire(); got != "reset SET USE prepare | execute" {
+	if got := s.wire(); got != onThisServer(t, "reset SET USE DO prepare | execute") {
 		t.Errorf("sent %q", got)
 	}
 	s.wantValues(1, 1, 0)

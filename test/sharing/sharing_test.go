@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/caelus/caelus"
-	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 	h "github.com/caelus/caelus/test/harness"
 )
@@ -128,7 +128,7 @@ func TestAnyLegalSchemaNameWorksAndStaysAName(t *testing.T) {
 		cfg := h.Config(r, 1, "multiStatements=true", "charset="+charset)
 		cfg.Shards = nil
 		for i, name := range names {
-			cfg.Hosts[0].Schemas[i] = config.Escape(name)
+			cfg.Hosts[0].Schemas[i] = placement.Escape(name)
 		}
 		_, routed := h.Pool(t, cfg)
 		for i, name := range names {
