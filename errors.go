@@ -2,9 +2,9 @@ package caelus
 
 import (
 	"github.com/caelus/caelus/internal/batch"
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/outcome"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
 )
@@ -21,9 +21,9 @@ var (
 	// ErrInvalidKey is for a key that maps to no shard, such as a negative one.
 	ErrInvalidKey = route.ErrInvalidKey
 	// ErrUnknownSchema is for a schema that the configuration places on no host.
-	ErrUnknownSchema = config.ErrUnknownSchema
+	ErrUnknownSchema = placement.ErrUnknownSchema
 	// ErrAmbiguousSchema is for a schema, asked for by name, that several hosts claim equally.
-	ErrAmbiguousSchema = config.ErrAmbiguousSchema
+	ErrAmbiguousSchema = placement.ErrAmbiguousSchema
 	// ErrRouteConflict is for a call that names another route than its *sql.Tx or *sql.Conn took.
 	ErrRouteConflict = route.ErrRouteConflict
 	// ErrReshard is for an update that would move keys, without [AllowReshard].

@@ -11,8 +11,8 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/move"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // askMembersEvery is how often a mover looks for the members' reports.
@@ -31,7 +31,7 @@ type mover struct {
 }
 
 func newMover(ctx context.Context, s store.Store, schema string, o options) (*mover, error) {
-	if err := config.CheckSchemaName(schema); err != nil {
+	if err := placement.CheckSchemaName(schema); err != nil {
 		return nil, fmt.Errorf("caelusetcd: %w", err)
 	}
 	if o.move.Patience <= 0 {

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/caelus/caelus"
-	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/testdb"
 )
@@ -130,7 +130,7 @@ func (s *Server) Config(shards ...string) caelus.Config {
 	var entries []string
 	for _, schema := range shards {
 		s.create(schema)
-		entries = append(entries, config.Escape(schema))
+		entries = append(entries, placement.Escape(schema))
 	}
 	host := caelus.Host{Name: "db1", Addr: s.Addr, Schemas: slices.Clone(entries)}
 	if len(shards) == 0 {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/move"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/route"
 )
@@ -55,7 +55,7 @@ func Drop(ctx context.Context, target *route.Target) error {
 		return err
 	})
 	if errors.Is(err, errNoSchemaToDrop) {
-		return fmt.Errorf("%w %q: %w", config.ErrUnknownSchema, at.Schema.Name, err)
+		return fmt.Errorf("%w %q: %w", placement.ErrUnknownSchema, at.Schema.Name, err)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/caelus/caelus/internal/check"
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/testdb"
 	"github.com/caelus/caelus/internal/testdb/dbtest"
 )
@@ -71,7 +72,7 @@ func TestASoundFleetHasNoFindings(t *testing.T) {
 	r := dbtest.New(t, 3)
 	cfg := fleetOf(r, "sql_select_limit=1", "parseTime=true")
 	r.AddSchema("odd `name` {1}")
-	cfg.Hosts[0].Schemas = append(cfg.Hosts[0].Schemas, config.Escape("odd `name` {1}"))
+	cfg.Hosts[0].Schemas = append(cfg.Hosts[0].Schemas, placement.Escape("odd `name` {1}"))
 	grantOnlyItsSchemas(r)
 	report := compare(t, cfg, 0)
 	wantFindings(t, report)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/roles"
 )
 
@@ -102,12 +103,12 @@ func Survey(ctx context.Context, plan *config.Plan, servers []*Server, visited f
 // that it lists, and the shards that its patterns admit.
 func wantedSchemas(plan *config.Plan) [][]string {
 	wanted := make([][]string, len(plan.Hosts))
-	listed := map[config.Place]bool{}
+	listed := map[placement.Place]bool{}
 	for i, h := range plan.Hosts {
 		wanted[i] = slices.Clip(h.Schemas)
 		if len(h.Patterns) > 0 {
 			for _, schema := range h.Schemas {
-				listed[config.Place{Host: i, Schema: schema}] = true
+				listed[placement.Place{Host: i, Schema: schema}] = true
 			}
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // WriteText prints the report for a person: what the servers said or, if they
@@ -117,7 +117,7 @@ func (p *page) hosts(hosts []Host) {
 	rows := [][]string{{"HOST", "ADDRESS", "REPLICAS", "SCHEMAS"}}
 	for _, h := range hosts {
 		var entries []string
-		for entry := range config.Compact(h.Schemas) {
+		for entry := range placement.Compact(h.Schemas) {
 			entries = append(entries, entry)
 		}
 		if entries = append(entries, h.Patterns...); len(entries) > most {
@@ -139,7 +139,7 @@ func (p *page) shards(shards []Shard) {
 		for i := next; i < len(shards) && shards[i].Host == host; i++ {
 			schemas = append(schemas, shards[i].Schema)
 		}
-		for entry, covers := range config.Compact(schemas) {
+		for entry, covers := range placement.Compact(schemas) {
 			numbers := strconv.Itoa(next)
 			if covers > 1 {
 				numbers += fmt.Sprint("..", next+covers-1)

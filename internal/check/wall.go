@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/roles"
 )
 
@@ -68,7 +69,7 @@ func (w *wall) crosses(g roles.Grant, own string) bool {
 	if name, exact := scope.Name(); exact {
 		_, err := w.plan.Locate(name)
 		_, hasRole := w.tenants[name]
-		return name != own && (config.IsSystemSchema(name) || hasRole || !errors.Is(err, config.ErrUnknownSchema))
+		return name != own && (placement.IsSystemSchema(name) || hasRole || !errors.Is(err, placement.ErrUnknownSchema))
 	}
 	admitsOther := func(pattern string) bool {
 		prefix, suffix, _ := strings.Cut(pattern, "*")

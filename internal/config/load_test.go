@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/caelus/caelus/internal/placement"
 )
 
 const cleanFile = `dsn: app:${CAELUS_TEST_PASSWORD}@/?parseTime=true
@@ -327,14 +329,14 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 
 func TestAMillionSchemasLoad(t *testing.T) {
 	plan := loadText(t, "dsn: app@/\nshards: s{0..999999}\nhosts:\n  - {addr: a, schemas: 's{0..499999}'}\n  - {addr: b, schemas: 's{500000..999999}'}")
-	if len(plan.Shards) != MaxSchemas || plan.Shards[999_999] != (Place{Host: 1, Schema: "s999999"}) {
+	if len(plan.Shards) != placement.MaxSchemas || plan.Shards[999_999] != (placement.Place{Host: 1, Schema: "s999999"}) {
 		t.Errorf("%d shards, the last %v", len(plan.Shards), plan.Shards[len(plan.Shards)-1])
 	}
 }
 
 // Loading is linear if the time for each schema stays level as the file grows.
 func BenchmarkLoad(b *testing.B) {
-	for _, n := range []int{10_000, 100_000, MaxSchemas} {
+	for _, n := range []int{10_000, 100_000, placement.MaxSchemas} {
 		var listed strings.Builder
 		for i := range n {
 			fmt.Fprintf(&listed, "\n  - s%d", i)

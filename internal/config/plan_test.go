@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/caelus/caelus/internal/placement"
 )
 
 func resolve(t testing.TB, cfg Config) *Plan {
@@ -180,9 +182,9 @@ func TestLocate(t *testing.T) {
 	} {
 		got, err := plan.Locate(schema)
 		switch {
-		case errors.Is(err, ErrUnknownSchema):
+		case errors.Is(err, placement.ErrUnknownSchema):
 			got = unknown
-		case errors.Is(err, ErrAmbiguousSchema):
+		case errors.Is(err, placement.ErrAmbiguousSchema):
 			got = ambiguous
 		}
 		if got != want {
@@ -285,7 +287,7 @@ func TestAutoLeavesRoomToGrow(t *testing.T) {
 
 func TestANameOnTwoHostsCanBeReachedOnlyByShard(t *testing.T) {
 	plan := loadText(t, "dsn: app@/\nshards: db{1..2}/orders\nhosts: [{name: db1, addr: a, schemas: orders}, {name: db2, addr: b, schemas: orders}]")
-	if _, err := plan.Locate("orders"); !errors.Is(err, ErrAmbiguousSchema) || !plan.Places(0, "orders") || !plan.Places(1, "orders") {
+	if _, err := plan.Locate("orders"); !errors.Is(err, placement.ErrAmbiguousSchema) || !plan.Places(0, "orders") || !plan.Places(1, "orders") {
 		t.Errorf("got %v", err)
 	}
 }

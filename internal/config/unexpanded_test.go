@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/caelus/caelus/internal/placement"
 )
 
 func TestAFileIsCheckedWithoutItsVariables(t *testing.T) {
@@ -23,7 +25,7 @@ hosts:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if shards := resolve(t, cfg).Shards; len(shards) != 4 || shards[2] != (Place{Host: 1, Schema: "${ENV_}_2"}) {
+	if shards := resolve(t, cfg).Shards; len(shards) != 4 || shards[2] != (placement.Place{Host: 1, Schema: "${ENV_}_2"}) {
 		t.Errorf("the shards are %v", shards)
 	}
 	for want, edit := range map[string][2]string{

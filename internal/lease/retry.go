@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/borrow"
-	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/outcome"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
@@ -119,7 +119,7 @@ func (l Lease) whyNotElsewhere(ctx context.Context, loan server.Loan, out outcom
 // explain leaves a drop-in handle the driver's own error.
 func (l Lease) explain(out outcome.Outcome) error {
 	if out.Obstacle == outcome.NoSchema && l.target.Directory() != nil {
-		return fmt.Errorf("%w: %w", config.ErrUnknownSchema, out.Err)
+		return fmt.Errorf("%w: %w", placement.ErrUnknownSchema, out.Err)
 	}
 	return out.Err
 }

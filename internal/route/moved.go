@@ -13,6 +13,7 @@ import (
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/move"
 	"github.com/caelus/caelus/internal/outcome"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // A LookUp brings a directory up to date on a schema whose fence a call has met. It
@@ -82,7 +83,7 @@ func (t *Target) Home(ctx context.Context) (schema string, host *config.HostPlan
 	if err != nil {
 		return "", nil, err
 	}
-	if _, err := at.table.Plan.Locate(at.Schema.Name); errors.Is(err, config.ErrAmbiguousSchema) {
+	if _, err := at.table.Plan.Locate(at.Schema.Name); errors.Is(err, placement.ErrAmbiguousSchema) {
 		return "", nil, fmt.Errorf("a schema whose name several hosts have cannot move: %w", err)
 	}
 	return at.Schema.Name, at.Host.Plan(), nil

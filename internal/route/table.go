@@ -9,6 +9,7 @@ import (
 	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/fleet"
+	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/server"
 )
 
@@ -92,7 +93,7 @@ func HostOf(ctx context.Context, plan *config.Plan, schema string) (int, error) 
 	}
 	host, ok := plan.HostIndex(name)
 	if !ok {
-		return 0, fmt.Errorf("%w %q: the resolver puts it on host %q, which the configuration does not have", config.ErrUnknownSchema, schema, name)
+		return 0, fmt.Errorf("%w %q: the resolver puts it on host %q, which the configuration does not have", placement.ErrUnknownSchema, schema, name)
 	}
 	return host, nil
 }
@@ -104,7 +105,7 @@ func (t *Table) PlacedOn(ctx context.Context, host int, names []string) (placed 
 		switch {
 		case t.Plan.Places(host, name), home == t.Hosts[host]:
 			placed = append(placed, name)
-		case err != nil && !errors.Is(err, config.ErrUnknownSchema) && !errors.Is(err, config.ErrAmbiguousSchema):
+		case err != nil && !errors.Is(err, placement.ErrUnknownSchema) && !errors.Is(err, placement.ErrAmbiguousSchema):
 			return nil, err
 		}
 	}
@@ -122,8 +123,8 @@ func (t *Table) needsResolver(r *Route) bool {
 // mayResolve reports whether the resolver has a say on a schema that the plan
 // failed to place. Like a pattern, it never admits the server's own schemas.
 func mayResolve(plan *config.Plan, schema string, err error) bool {
-	return plan.Resolver != nil && errors.Is(err, config.ErrUnknownSchema) &&
-		config.CheckSchemaName(schema) == nil && !config.IsSystemSchema(schema)
+	return plan.Resolver != nil && errors.Is(err, placement.ErrUnknownSchema) &&
+		placement.CheckSchemaName(schema) == nil && !placement.IsSystemSchema(schema)
 }
 
 // ShardOf decides where users' rows live. Its results must never change.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caelus/caelus/internal/check"
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // Draft is a configuration file that has not been written yet.
@@ -100,7 +101,7 @@ func (d *Draft) number(asked []string) error {
 			}
 		}
 	}
-	if d.count > config.MaxSchemas {
+	if d.count > placement.MaxSchemas {
 		return errors.New("more than 1,000,000 schemas match; narrow --schemas, or write the file by hand with patterns")
 	}
 	slices.SortFunc(names, numericOrder)
@@ -115,7 +116,7 @@ func (d *Draft) number(asked []string) error {
 		}
 		d.shards, plain = append(d.shards, entries(plain)...), nil
 		for _, owner := range owners[schema] {
-			d.shards = append(d.shards, owner+"/"+config.Escape(schema))
+			d.shards = append(d.shards, owner+"/"+placement.Escape(schema))
 		}
 	}
 	d.shards = append(d.shards, entries(plain)...)
@@ -128,7 +129,7 @@ func (d *Draft) number(asked []string) error {
 
 func entries(schemas []string) []string {
 	var all []string
-	for entry := range config.Compact(schemas) {
+	for entry := range placement.Compact(schemas) {
 		all = append(all, entry)
 	}
 	return all

@@ -15,6 +15,7 @@ import (
 
 	"github.com/caelus/caelus/internal/check"
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // Request says where to look and how to log in.
@@ -44,7 +45,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // New validates a request without connecting to anything.
 func New(r Request) (*Survey, error) {
-	wanted, err := config.Matcher(r.Schemas)
+	wanted, err := placement.Matcher(r.Schemas)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("--schemas: %w", err)

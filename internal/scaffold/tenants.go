@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // A Layout says what the schemas are to the service.
@@ -66,7 +67,7 @@ func (d *Draft) admitTenants() error {
 	}
 	d.tenants = true
 	for _, pattern := range d.patterns {
-		admits, err := config.Matcher([]string{pattern})
+		admits, err := placement.Matcher([]string{pattern})
 		if err != nil {
 			return err
 		}

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/placement"
 )
 
 // One shard too many or too few sends nearly every key to the wrong schema.
 const correctNow = "changing shards later moves keys."
 
 func (d *Draft) warnOfAbsent(asked, names []string) {
-	absent := config.Unmatched(asked, names)
+	absent := placement.Unmatched(asked, names)
 	if len(absent) == 0 {
 		return
 	}
