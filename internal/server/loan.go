@@ -4,6 +4,7 @@ import (
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/transport"
 )
 
 // A Loan is one connection lent to one borrower. It is a small value whose copies
@@ -94,4 +95,14 @@ func (s *Server) Loans() (loans []Loan) {
 		loans = append(loans, Loan{loan.Slot.Value, loan.Ticket})
 	}
 	return loans
+}
+
+// loanOf returns a connection's present loan, or the zero Loan.
+func (s *Server) loanOf(conn *transport.Conn) Loan {
+	for _, loan := range s.Loans() {
+		if loan.conn.transport == conn {
+			return loan
+		}
+	}
+	return Loan{}
 }

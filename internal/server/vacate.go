@@ -26,12 +26,11 @@ func (s *Server) StopLeases(schema string) {
 
 // SchemaOf returns the schema for which a connection is lent.
 func (s *Server) SchemaOf(conn *transport.Conn) string {
-	for _, loan := range s.pool.Loans() {
-		if c := loan.Slot.Value; c.transport == conn {
-			return c.Session.Schema.Load().Name
-		}
+	loan := s.loanOf(conn)
+	if loan.IsZero() {
+		return ""
 	}
-	return ""
+	return loan.Session().Schema.Load().Name
 }
 
 // Lingers reports whether a statement that could not be stopped may still run in a schema.
