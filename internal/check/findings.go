@@ -208,6 +208,7 @@ func (r *review) run(plan *config.Plan, d demand, schemaCount int) []Finding {
 		r.proxy()
 		r.role()
 		r.schemas()
+		r.fences()
 		r.wall(plan)
 		r.connections(d)
 		r.waitTimeout()

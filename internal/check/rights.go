@@ -72,6 +72,9 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 	if err != nil {
 		return err
 	}
+	if err := s.readFences(c, plan, wanted); err != nil {
+		return err
+	}
 	isWanted := setOf(wanted)
 	var withRole []string
 	for _, schema := range r.candidates(plan, s.Host, wanted, visible) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
+	"github.com/caelus/caelus/internal/move"
 	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/roles"
 )
@@ -53,6 +54,7 @@ type Server struct {
 	Missing []string // the plan's schemas that do not exist
 	Denied  []string // those that the account may not use, which may not exist either
 
+	fences []move.Fence
 	rights *rights // nil without schema_role, and where it cannot be enforced
 
 	HeartbeatErr error
@@ -163,6 +165,9 @@ func (s *Server) visit(ctx context.Context, plan *config.Plan, wanted []string) 
 	}
 	if h.SchemaRole != "" {
 		return s.readRights(c, plan, wanted)
+	}
+	if err := s.readFences(c, plan, wanted); err != nil {
+		return err
 	}
 	return s.readSchemas(c, wanted)
 }
