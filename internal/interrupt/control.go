@@ -16,6 +16,8 @@ const (
 	controlIdle = time.Minute
 	// controlDials is how often a load balancer is asked for the right server.
 	controlDials = 3
+	// longestSparing is between tries to kill a thread that the server spares. Tries are exact until they are that far apart.
+	longestSparing = 32 * time.Millisecond
 )
 
 var (
@@ -139,15 +141,26 @@ func (t target) Progress() transport.Progress { return t.conn.Progress() }
 func (t target) Trip() time.Duration          { return t.conn.Trip }
 
 func (t target) Kill(needed, ctx context.Context, scope Scope) (sent bool, err error) {
-	sent, _, err = t.control.submit(needed, ctx, t.conn, scope)
-	if t.control.KillRefused != nil && dialect.Means(err, dialect.KillDenied) {
-		t.control.KillRefused(t.conn)
+	exact := scope == Query
+	for pause := lookEvery; ; pause = min(2*pause, longestSparing) {
+		sent, _, err = t.control.submit(needed, ctx, &order{victim: t.conn, scope: scope, exact: exact})
+		if t.control.KillRefused != nil && dialect.Means(err, dialect.KillDenied) {
+			t.control.KillRefused(t.conn)
+		}
+		if !errors.Is(err, dialect.ErrSpared) {
+			return sent, err
+		}
+		exact = exact && pause < longestSparing && !errors.Is(err, dialect.ErrUnlisted)
+		select {
+		case <-needed.Done():
+			return false, err
+		case <-time.After(pause):
+		}
 	}
-	return sent, err
 }
 
 func (t target) Running(ctx context.Context) (running bool, err error) {
-	_, running, err = t.control.submit(ctx, ctx, t.conn, "")
+	_, running, err = t.control.submit(ctx, ctx, &order{victim: t.conn})
 	return running, err
 }
 

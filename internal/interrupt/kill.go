@@ -34,6 +34,7 @@ const (
 // A Victim is a connection as its watch sees it. Any goroutine may call its methods.
 type Victim interface {
 	// Kill gives up unsent when needed ends. Once sent, it waits for the reply until ctx ends.
+	// It waits for a thread that is unsafe to kill, and returns [dialect.ErrSpared] if needed ends first.
 	Kill(needed, ctx context.Context, scope Scope) (sent bool, err error)
 	// Abort closes the socket.
 	Abort()
@@ -134,7 +135,7 @@ func (i *interruption) killUntilAnswered(ctx context.Context) error {
 
 	for pause := firstRepeat; ; pause *= 2 {
 		sent, err := i.victim.Kill(needed, ctx, Query)
-		i.heard = i.heard || err == nil || dialect.Number(err) != 0
+		i.heard = i.heard || err == nil || dialect.Number(err) != 0 || errors.Is(err, dialect.ErrSpared)
 		if dialect.Means(err, dialect.KillDenied) { // for now: it is in another definer's routine or trigger
 			sent, err = false, nil
 		}

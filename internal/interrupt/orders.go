@@ -2,6 +2,7 @@ package interrupt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 type order struct {
 	victim   *transport.Conn
 	scope    Scope // empty for a look
+	exact    bool  // see [dialect.Target]
 	deadline time.Time
 	thread   uint64 // the victim's, once it has been looked up
 
@@ -68,11 +70,11 @@ func (q *orders) oldest() *order {
 
 // submit gives up unsent when needed ends. Once sent, it waits for the reply until
 // ctx ends.
-func (c *Control) submit(needed, ctx context.Context, victim *transport.Conn, scope Scope) (sent, running bool, err error) {
-	if victim.Proxied || !victim.Run.Known() {
+func (c *Control) submit(needed, ctx context.Context, o *order) (sent, running bool, err error) {
+	if o.victim.Proxied || !o.victim.Run.Known() {
 		return false, false, unreachable{errOtherServer}
 	}
-	o := &order{victim: victim, scope: scope, deadline: time.Now().Add(answerWithin), done: make(chan struct{})}
+	o.deadline, o.done = time.Now().Add(answerWithin), make(chan struct{})
 	if deadline, ok := ctx.Deadline(); ok {
 		o.deadline = deadline
 	}
@@ -128,18 +130,16 @@ func (c *Control) carryOut(control *transport.Conn, batch []*order) error {
 	ctx, cancel := context.WithDeadline(c.life, deadline)
 	defer cancel()
 	err := c.within(ctx, control, func(control *transport.Conn) error {
-		var kills, looks []*order
+		byScope := map[Scope][]*order{}
 		for _, o := range batch {
-			switch o.thread, o.err = control.ThreadOf(control, &o.victim.Facts); {
-			case o.err != nil:
-			case o.scope == "":
-				looks = append(looks, o)
-			default:
-				kills = append(kills, o)
+			o.thread, o.err = control.ThreadOf(control, &o.victim.Facts)
+			if o.err == nil {
+				byScope[o.scope] = append(byScope[o.scope], o)
 			}
 		}
-		c.kill(control, kills)
-		look(control, looks)
+		c.kill(control, byScope[Query])
+		c.kill(control, byScope[Connection])
+		look(control, byScope[""])
 		return nil
 	})
 	for _, o := range batch {
@@ -150,7 +150,7 @@ func (c *Control) carryOut(control *transport.Conn, batch []*order) error {
 	return err
 }
 
-// kill sends the kills in one flight where it can. Each gets its own reply.
+// kill sends kills of one scope in one flight where it can. Each gets its own reply.
 func (c *Control) kill(control *transport.Conn, kills []*order) {
 	if kills == nil {
 		return
@@ -161,16 +161,17 @@ func (c *Control) kill(control *transport.Conn, kills []*order) {
 		}
 		return
 	}
-	statements := make([]string, len(kills))
+	targets := make([]dialect.Target, len(kills))
 	for i, o := range kills {
-		statements[i] = fmt.Sprintf("KILL %s %d", o.scope, o.thread)
+		targets[i] = dialect.Target{Thread: o.thread, Exact: o.exact}
 	}
 	c.kills.Add(uint64(len(kills)))
-	for i, err := range control.Each(statements) {
-		if err != nil && dialect.Number(err) == 0 {
+	for i, err := range control.Kill(control.Each, string(kills[0].scope), targets) {
+		spared := errors.Is(err, dialect.ErrSpared)
+		if err != nil && !spared && dialect.Number(err) == 0 {
 			err = fmt.Errorf("no reply to a kill: %w", err)
 		}
-		kills[i].sent, kills[i].err = true, err
+		kills[i].sent, kills[i].err = !spared, err
 	}
 }
 

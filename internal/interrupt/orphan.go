@@ -3,7 +3,6 @@ package interrupt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/caelus/caelus/internal/dialect"
@@ -132,8 +131,8 @@ func (o *Orphan) askByID(control *transport.Conn, kill bool) (ended bool, err er
 		}
 	}
 	o.control.kills.Add(1)
-	_, err = control.Select(fmt.Sprintf("KILL %s %d", Connection, thread))
-	if dialect.Means(err, dialect.NoThread|dialect.KillDenied) {
+	err = control.Kill(control.Each, string(Connection), []dialect.Target{{Thread: thread}})[0]
+	if dialect.Means(err, dialect.NoThread|dialect.KillDenied) || errors.Is(err, dialect.ErrSpared) {
 		return dialect.Means(err, dialect.NoThread), nil
 	}
 	return false, err

@@ -74,7 +74,8 @@ func (c caller) classify(what string, err error) {
 		c.tally.add(fmt.Sprint("error: server ", n), 1)
 		return
 	}
-	// A kill while MariaDB loads a table's triggers leaves them broken in its table cache, under any client.
+	// A kill while MariaDB loads a table's triggers leaves them broken in its table cache. The operator's
+	// kills do not wait for that to end, and the pool's cannot if the victim was waiting for DDL.
 	if harness.Number(err) == 1064 && strings.Contains(err.Error(), "has an error in its body") {
 		c.tally.add("error: killed while a trigger was loaded", 1)
 		return

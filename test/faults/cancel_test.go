@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -281,7 +282,15 @@ func TestAWriteThatAKillMayHaveReachedHasAnUnknownOutcome(t *testing.T) {
 	eachAPI(t, func(t *testing.T, on func(*scene) api) {
 		bestOf(t, func() error {
 			s := newScene(t, caelus.Settings{})
-			s.onFirst(runs("UPDATE"), func() testdb.Action { return testdb.Action{DelayReply: 300 * time.Millisecond} })
+			s.Relay.Intercept(func(c testdb.Command) testdb.Action {
+				if runs("UPDATE")(c) {
+					return testdb.Action{DelayReply: 300 * time.Millisecond}
+				}
+				if runs("KILL")(c) && !strings.HasSuffix(c.Text, " 4294967295") { // all but the test for a proxy
+					return testdb.Action{Replace: "DO 0"} // MariaDB would spare a thread that has finished
+				}
+				return testdb.Action{}
+			})
 			ctx, cancel := s.cancellable()
 			result := start(t, func() error { return on(s).exec(ctx, bump, 1) })
 			s.await("the write is committed", func() bool { return s.value(1) == 1 })

@@ -168,7 +168,7 @@ func TestARefusedKillIsRepeatedOnceTheRoutineHasReturned(t *testing.T) {
 		})
 		s.awaitRunning("UPDATE", 1)
 		cancel()
-		s.await("a kill is refused", func() bool { return s.sent(runs("KILL")) >= 2 || s.kept() != nil })
+		s.await("a kill is refused", func() bool { return s.sent(runs("KILL")) >= 3 || s.kept() != nil })
 		leaveRoutine()
 		err := result()
 		if wantCause(t, err, context.Canceled); certain(err) != nil {
