@@ -31,8 +31,6 @@ const (
 	// The states that come before opening have no names of their own, so age tells them from long work.
 	justBegun = "TIME_MS < 25 AND STATE NOT LIKE 'Waiting%' AND " +
 		"STATE NOT IN ('Executing', 'Sending data', 'Statistics', 'Update', 'Updating', 'User lock', 'User sleep')"
-	// A statement may be on its way. This avoids the INFO column, with which the list is built on disk.
-	awaitsStatement = "COMMAND IN ('Sleep', 'Killed') AND STATE = ''"
 )
 
 // A Target is a thread to kill.
@@ -69,13 +67,17 @@ func killUnlessLoading(each func([]string) []error, scope string, targets []Targ
 		}
 	}
 	unsafe := opensTables + " OR " + justBegun
-	if scope == "QUERY" { // which would not stop a statement that has yet to arrive
-		unsafe += " OR " + awaitsStatement
+	if scope == "QUERY" { // which does nothing to an idle thread, unless a statement arrives just then
+		unsafe += " OR " + idle
 	}
 	look := fmt.Sprintf("SET @caelus_queries = (SELECT JSON_OBJECTAGG(ID, IF(%s, %s, QUERY_ID)) FROM information_schema.PROCESSLIST WHERE ID IN (%s))",
 		unsafe, sparedQuery, strings.Join(ids, ","))
 
-	errs := each(append([]string{look}, kills...))[1:] // a server that refuses the look lists no thread
+	errs := each(append([]string{look}, kills...))
+	if Number(errs[0]) != 0 { // as on a full disk: an earlier look must not spare a thread for ever
+		each([]string{"SET @caelus_queries = NULL"})
+	}
+	errs = errs[1:]
 	for i, err := range errs {
 		switch {
 		case Number(err) == unknownQuery && strings.Contains(err.Error(), unlistedQuery):

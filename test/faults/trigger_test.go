@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,6 +87,28 @@ func TestAKillMeantForOneStatementOfAProcedureSparesTheNextOnesTriggers(t *testi
 	wantCause(t, result(), context.Canceled)
 	s.awaitRunning("UPDATE", 0)
 	harness.Check(t, s.exec(s.ctx, "UPDATE t SET v = v + 1 WHERE id = 2"))
+}
+
+func TestAKillLandsAlthoughTheServerRefusesTheLookAtItsThread(t *testing.T) {
+	t.Parallel()
+	bestOf(t, func() error {
+		s := newScene(t, caelus.Settings{})
+		s.lock(1)
+		cancelIt := s.blockedCall(bump, 1)
+		spares := `SET @caelus_queries = '{"` + s.threadIDs()[0] + `": -1}'`
+		var looks atomic.Int64
+		s.Relay.Intercept(func(c testdb.Command) testdb.Action {
+			if !runs("SET @caelus_queries = (")(c) {
+				return testdb.Action{}
+			}
+			if looks.Add(1) == 1 {
+				return testdb.Action{Replace: spares}
+			}
+			return testdb.Action{Replace: "DO no_such_column"}
+		})
+		wantCause(t, cancelIt(), context.Canceled)
+		return s.kept()
+	})
 }
 
 // Such a thread is in the same states as one that is about to open its tables.
