@@ -48,13 +48,19 @@ func (c *conn) checkVariablesKnown(ctx context.Context) error {
 	if !c.contextUnseen || !vars.InUse() {
 		return nil
 	}
-	if vars.From(ctx) == nil {
-		for name := range callers() {
-			if strings.HasPrefix(name, "database/sql.(*Conn).") {
-				return errUnseenVariables
-			}
-		}
+	if vars.From(ctx) == nil && calledThroughConn() {
+		return errUnseenVariables
 	}
 	c.contextUnseen = false
 	return nil
+}
+
+// calledThroughConn stands alone because a function that returns from such a loop allocates at each call.
+func calledThroughConn() bool {
+	for name := range callers() {
+		if strings.HasPrefix(name, "database/sql.(*Conn).") {
+			return true
+		}
+	}
+	return false
 }
