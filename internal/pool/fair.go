@@ -50,8 +50,8 @@ func (p *Pool[T]) fairest(tags *Tags, now time.Duration) (best *waiter[T], overd
 		if w == nil {
 			continue
 		}
-		if w.declines(tags, now) {
-			p.setAlarm(now, w.patientUntil)
+		if until := l.declinesUntil(tags, now); until > now {
+			p.setAlarm(now, until)
 			continue
 		}
 		seen++

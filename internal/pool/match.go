@@ -13,6 +13,7 @@ const StatementBits = 2048
 // reads them, so they are only a guess.
 type Tags struct {
 	mode       atomic.Uint64 // a State, packed
+	withCaller atomic.Bool
 	statements [StatementBits / 64]atomic.Uint64
 }
 
@@ -32,6 +33,17 @@ const (
 func (t *Tags) SetState(s State) {
 	t.mode.Store(uint64(s.Variables)<<variablesShift | uint64(s.Schema)<<schemaShift | uint64(s.CommitMode))
 }
+
+// SetWithCaller records whether a lease is between calls, or has rows open. Its borrower
+// may then be asking for a second connection, and must not wait for this one.
+func (t *Tags) SetWithCaller(is bool) {
+	if t.withCaller.Load() != is {
+		t.withCaller.Store(is)
+	}
+}
+
+// worksFor reports whether the connection is in that schema, and waits for nothing but the server.
+func (t *Tags) worksFor(schema uint32) bool { return t.schema() == schema && !t.withCaller.Load() }
 
 // SetStatement records whether any cached statement has that bit.
 func (t *Tags) SetStatement(bit uint16, cached bool) {

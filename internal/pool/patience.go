@@ -26,15 +26,9 @@ func (p *Pool[T]) NoteTrip(trip time.Duration) {
 	if least := c.least.Load(); least == 0 || sample < least {
 		c.least.Store(sample)
 	}
-	// The estimate moves by steps, so that one pause of the process does not pass for congestion.
-	switch median := c.median.Load(); {
-	case median == 0:
-		c.median.Store(sample)
-	case sample > median:
-		c.median.Store(min(sample, median+median/4))
-	default:
-		c.median.Store(max(sample, median-median/5))
-	}
+	// The estimate starts low and moves by steps, so that one pause of the process does not pass for congestion.
+	median := max(c.median.Load(), int64(leastDelay))
+	c.median.Store(min(max(sample, median-median/5), median+median/4))
 }
 
 func (c *congestion) forget() {
@@ -54,23 +48,39 @@ func (p *Pool[T]) patience() time.Duration {
 
 // worthWaitingFor reports whether a borrower should queue rather than switch an idle connection to its schema.
 func (p *Pool[T]) worthWaitingFor(schema uint32) bool {
-	return p.patience() > 0 && slices.ContainsFunc(p.list(), func(c *Slot[T]) bool { return c.schema() == schema })
+	return p.patience() > 0 && slices.ContainsFunc(p.list(), func(c *Slot[T]) bool { return c.worksFor(schema) })
 }
 
-// setPatience leaves a new waiter most of its time, and has it wait for no lease that is known to be long.
+// setPatience comes before a new waiter joins its lane. It leaves the waiter most of its time, and has it
+// wait for no lease or line that is known to be long.
 func (p *Pool[T]) setPatience(w *waiter[T]) {
-	patience := p.patience()
+	patience, l := p.patience(), &w.tenant.lane
 	for _, limit := range [...]time.Duration{w.budget, p.limits.Load().AcquireTimeout} {
 		if limit > 0 {
 			patience = min(patience, limit/waitShare)
 		}
 	}
-	if w.Class == Foreground && w.tenant.lane.lastHold < patience {
+	expected := l.lastHold * time.Duration(l.waiters.len+1) / time.Duration(max(l.held, 1))
+	if w.Class != Foreground || expected >= patience {
+		return
+	}
+	endsSoon := func(c *Slot[T]) bool {
+		return c.worksFor(w.Want.Schema) && (c.account.tenant == nil || w.since-c.account.began < patience)
+	}
+	if slices.ContainsFunc(p.list(), endsSoon) {
 		w.patientUntil = w.since + patience
 	}
 }
 
-// declines reports whether w would rather wait for a connection of its schema than take the one with these tags.
-func (w *waiter[T]) declines(tags *Tags, now time.Duration) bool {
-	return now < w.patientUntil && w.lane.held > 0 && tags != nil && tags.cost(w.Want) >= otherSchema
+// declinesUntil returns when the lane will take a connection with these tags. Its waiters
+// go in order, so the least patient speaks for all.
+func (l *lane[T]) declinesUntil(tags *Tags, now time.Duration) time.Duration {
+	if tags == nil || l.held == 0 || l.waiters.len > lookahead || tags.cost(l.waiters.head.member.Want) < otherSchema {
+		return now
+	}
+	until := never
+	for at := l.waiters.head; at != nil && until > now; at = at.next {
+		until = min(until, at.member.patientUntil)
+	}
+	return until
 }

@@ -38,6 +38,7 @@ func TestABorrowerWaitsForItsOwnSchemaOnlyUnderCongestion(t *testing.T) {
 		"the server is far":          {func(r *rig) { r.noteTrips(5*ms, 7*ms) }, ms, 0, 0, 2},
 		"a near one has some jitter": {func(r *rig) { r.noteTrips(50*us, 200*us) }, ms, 0, 0, 2},
 		"the process paused once":    {func(r *rig) { r.noteTrips(100*us, 120*us); r.NoteTrip(time.Second) }, ms, 0, 0, 2},
+		"it paused at the start":     {func(r *rig) { r.NoteTrip(time.Second); r.NoteTrip(100 * us) }, ms, 0, 0, 2},
 		"the congestion is old":      {func(r *rig) { congest(r); r.Housekeep() }, ms, 0, 0, 2},
 		"its own comes back":         {congest, ms, 0, ms, 1},
 		"its own stays out":          {congest, time.Second, 0, patience, 2},
@@ -76,6 +77,55 @@ func TestUnderCongestionASchemaWithNoConnectionDoesNotWait(t *testing.T) {
 		began := time.Now()
 		r.take(Preference{Schema: 3, First: Text}).release()
 		if wait := time.Since(began); wait != 0 {
+			t.Errorf("it waited %v", wait)
+		}
+	})
+}
+
+// congested returns a lease in schema 1 of a congested pool, which has an idle connection in schema 2.
+func (r *rig) congested() (lease, Request) {
+	r.inSchemas()
+	r.noteTrips(100*us, 2*ms)
+	request := Request{Schema: "one", Want: Preference{Schema: 1, First: Text}}
+	held, _ := r.request(context.Background(), request)
+	return held, request
+}
+
+// waitOf returns how long a borrower waits.
+func (r *rig) waitOf(request Request, budget time.Duration) time.Duration {
+	var n tally
+	r.run(call{Request: request, budget: budget}, &n)
+	return n.quantile(1)
+}
+
+func TestABorrowerDoesNotWaitForALeaseThatMayBeItsOwn(t *testing.T) {
+	inBubble(t, limits(2), func(t *testing.T, r *rig) {
+		held, request := r.congested()
+		defer held.release()
+		held.SetWithCaller(true)
+		if wait := r.waitOf(request, 0); wait != 0 {
+			t.Errorf("it waited %v", wait)
+		}
+	})
+}
+
+func TestOnlyTheFirstBorrowerWaitsForALongStatement(t *testing.T) {
+	inBubble(t, limits(2), func(t *testing.T, r *rig) {
+		held, request := r.congested()
+		defer held.release()
+		if first, second := r.waitOf(request, 0), r.waitOf(request, 0); first != maxPatience || second != 0 {
+			t.Errorf("they waited %v and %v", first, second)
+		}
+	})
+}
+
+func TestABorrowerWithADeadlineIsNotHeldUpByAPatientOne(t *testing.T) {
+	inBubble(t, limits(2), func(t *testing.T, r *rig) {
+		held, request := r.congested()
+		defer held.release()
+		go r.waitOf(request, 0)
+		time.Sleep(ms)
+		if wait := r.waitOf(request, 40*ms); wait != 5*ms {
 			t.Errorf("it waited %v", wait)
 		}
 	})

@@ -58,6 +58,7 @@ func (s *Session) End(how EndMode) (v Verdict) {
 		v.LostSetUp = s.lostSetUp()
 	}
 	s.lease = lease{}
+	s.tags.SetWithCaller(false)
 	s.watch.Clear()
 	return v
 }

@@ -71,6 +71,7 @@ func (s *Session) lossOr(err error) error {
 // endWatch ends the current call, and records that the watch closed the socket, if it did.
 func (s *Session) endWatch() interrupt.Ending {
 	end := s.watch.End()
+	s.tags.SetWithCaller(true)
 	if end.Aborted {
 		_ = s.markLost(pool.Unstoppable, errAborted)
 	}

@@ -29,6 +29,7 @@ func (s *Session) openRows(ctx context.Context, raw transport.Rows, c *Call) out
 	r := &Rows{Rows: raw, session: s, ctx: ctx, attempt: c.sending}
 	s.rows = r
 	s.moveTo(reading)
+	s.tags.SetWithCaller(true)
 	// A statement with no result has ended, and its rows may never be closed.
 	if s.watch.Interrupted() != nil || len(raw.Columns()) == 0 {
 		if out := r.end(nil); out.Failed() {

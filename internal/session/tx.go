@@ -35,6 +35,7 @@ func (s *Session) Begin(ctx context.Context, options txstate.Options) outcome.Ou
 	}
 	s.tx, s.txContext = txstate.Tx{State: txstate.Pending, Options: options}, ctx
 	defer s.showTx()
+	s.tags.SetWithCaller(true)
 	repeat.ReportIn(ctx).NoteBegun()
 	if !s.borrowerRules() {
 		return outcome.OK

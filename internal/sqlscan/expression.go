@@ -114,10 +114,8 @@ func (s *scanner) observeCall() {
 		s.add(NeedsSchema) // where it is not built in, it may be a routine
 	case "ROW_COUNT":
 		s.stmt.ifEmptyCall = readsDiagnostics
-	case "LAST_INSERT_ID":
+	case "LAST_INSERT_ID", "FOUND_ROWS":
 		s.stmt.ifEmptyCall = ReadsPrevious
-	case "FOUND_ROWS":
-		s.stmt.ifEmptyCall = ReadsPrevious | ReadsFoundRows
 	case "LASTVAL", "WSREP_LAST_WRITTEN_GTID":
 		s.add(ReadsPrevious | NeedsSchema)
 	case "NEXTVAL", "SETVAL":
