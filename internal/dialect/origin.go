@@ -24,8 +24,9 @@ type Origin struct {
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
-	// A reset keeps FOUND_ROWS(). ClearFoundRows is an assignment that overwrites it or, where none does, ClearFoundRowsBy a statement.
-	ClearFoundRows, ClearFoundRowsBy string
+	// A reset keeps FOUND_ROWS(), which even a view can read. ClearFoundRows is the statement that
+	// overwrites it, on a server where one of the Assignments cannot.
+	ClearFoundRows string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
@@ -93,7 +94,7 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 func (o *Origin) readLeftovers(row Row) {
 	o.HasRoles = row.has("active_role") || row.has("active_roles")
 	if !row.has("active_role") {
-		o.ClearFoundRowsBy = "DO 0"
+		o.ClearFoundRows = "DO 0"
 		o.ClearHistory = []string{"SET optimizer_trace_limit=@@optimizer_trace_limit"}
 		if o.HasRoles {
 			o.SetRole = "SET ROLE " + row["active_roles"] // a list of quoted names, or NONE
@@ -101,7 +102,7 @@ func (o *Origin) readLeftovers(row Row) {
 		return
 	}
 	o.SetRole = SetRole(row["active_role"])
-	o.ClearFoundRows = "@caelus_sql=EXISTS(SELECT 1)"
+	o.Assignments += ",@caelus_sql=EXISTS(SELECT 1)"
 	o.ClearHistory = []string{
 		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
 		"DO 0",

@@ -2,7 +2,6 @@ package flight
 
 import (
 	"github.com/caelus/caelus/internal/dialect"
-	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
@@ -14,17 +13,16 @@ type Debt uint8
 
 // The parts of a Debt.
 const (
-	OwesReset          Debt = 1 << iota
-	OwesRestore             // of the login's settings, after a reset
-	OwesLoginRole           // which a reset does not bring back
-	OwesRollback            // options for the next transaction may have been left
-	OwesUse                 // the current schema, or the role, may not be what the session's record says
-	OwesClearHistory        // before a statement reads the profiles
-	OwesClearFoundRows      // until a SELECT has overwritten it
-	OwesClearWarnings       // of a statement that was sent with a wrong id
+	OwesReset         Debt = 1 << iota
+	OwesRestore            // of the login's settings, after a reset
+	OwesLoginRole          // which a reset does not bring back
+	OwesRollback           // options for the next transaction may have been left
+	OwesUse                // the current schema, or the role, may not be what the session's record says
+	OwesClearHistory       // before a statement reads the profiles
+	OwesClearWarnings      // of a statement that was sent with a wrong id
 
 	// OwesNewSession is a reset, and all that must follow one.
-	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearHistory | OwesClearFoundRows
+	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearHistory
 )
 
 // Has reports whether any of those parts is owed.
@@ -37,18 +35,13 @@ func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) 
 		due.Rollback = rollback
 	}
 	if d.Has(OwesRestore) {
-		due.Restore = login.Assignments
+		due.ClearFoundRows, due.Restore = login.ClearFoundRows, login.Assignments
 	}
 	if d.Has(OwesLoginRole) {
 		due.Role = login.SetRole
 	}
 	if d.Has(OwesClearHistory) && next.Has(sqlscan.ReadsHistory) {
 		due.ClearHistory = login.ClearHistory
-	}
-	// Clearing the count would wipe the diagnostics, so a statement that reads only those goes first.
-	onlyDiagnostics := next.Has(sqlscan.ReadsDiagnostics) && !next.Has(sqlscan.ReadsFoundRows|outcome.MayWrite)
-	if d.Has(OwesClearFoundRows) && !overwritesFoundRows(next) && !onlyDiagnostics {
-		due.ClearFoundRows, due.Last, due.clearsFoundRows = login.ClearFoundRows, login.ClearFoundRowsBy, true
 	}
 	if d.Has(OwesClearWarnings) {
 		due.Last = ClearWarnings
@@ -83,19 +76,4 @@ func (d *Debt) Pay(f *Flight, due *Due) {
 		default:
 		}
 	}
-	if due.clearsFoundRows {
-		*d &^= OwesClearFoundRows
-	}
-}
-
-// Succeeded takes a statement of the caller's.
-func (d *Debt) Succeeded(effects sqlscan.Effects) {
-	if overwritesFoundRows(effects) {
-		*d &^= OwesClearFoundRows
-	}
-}
-
-// overwritesFoundRows reports whether a statement is a plain SELECT, which does so if it succeeds.
-func overwritesFoundRows(effects sqlscan.Effects) bool {
-	return effects.Has(sqlscan.NeedsSchema) && !effects.Has(outcome.MayWrite|sqlscan.NotDML|sqlscan.ReadsPrevious)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
-var login = dialect.Origin{Assignments: "r=1", SetRole: "SET ROLE x", ClearFoundRowsBy: "DO 0", ClearHistory: []string{"DO 2"}}
+var login = dialect.Origin{Assignments: "r=1", SetRole: "SET ROLE x", ClearHistory: []string{"DO 2"}}
 
 func planFor(debt Debt, sql string) (*Flight, *Due) {
 	due := debt.Due(&login, "ROLLBACK", sqlscan.Scan(sql, 0))
@@ -27,15 +27,11 @@ func TestOnlyWhatTheNextStatementCouldNoticeIsDue(t *testing.T) {
 	}{
 		{0, "DELETE FROM t", "text"},
 		{OwesNewSession | OwesRollback, "SELECT a FROM t", "text; reset; SET r=1; USE `a`"},
-		{OwesNewSession | OwesLoginRole, "DELETE FROM t", "text; reset; SET r=1; SET ROLE x; USE `a`; DO 0"},
+		{OwesNewSession | OwesLoginRole, "DELETE FROM t", "text; reset; SET r=1; SET ROLE x; USE `a`"},
 		{OwesRollback, "SELECT a FROM t", "text; ROLLBACK"},
 		{OwesClearHistory, "SELECT a FROM t", "text"},
 		{OwesClearHistory, "SHOW PROFILES", "text; DO 2"},
-		{OwesClearFoundRows, "SELECT FOUND_ROWS()", "text; DO 0"},
-		{OwesClearFoundRows, "SELECT f() FROM t", "text; DO 0"},
-		{OwesClearFoundRows, "SHOW WARNINGS", "text"},
-		{OwesClearFoundRows, "SELECT ROW_COUNT(), FOUND_ROWS()", "text; DO 0"},
-		{OwesClearFoundRows | OwesClearWarnings, "DELETE FROM t", "text; " + ClearWarnings},
+		{OwesClearWarnings, "DELETE FROM t", "text; " + ClearWarnings},
 	} {
 		if f, _ := planFor(c.debt, c.sql); f.describe() != c.want {
 			t.Errorf("with a debt of %08b, %s goes as %q; want %q", c.debt, c.sql, f.describe(), c.want)
@@ -47,9 +43,8 @@ func TestADebtIsPaidOnlyAsFarAsTheServerConfirms(t *testing.T) {
 	const owed = OwesNewSession | OwesLoginRole
 	for confirmed, want := range []Debt{
 		owed &^ OwesReset,
-		OwesLoginRole | OwesUse | OwesClearHistory | OwesClearFoundRows,
-		OwesUse | OwesClearHistory | OwesClearFoundRows,
-		OwesClearHistory | OwesClearFoundRows,
+		OwesLoginRole | OwesUse | OwesClearHistory,
+		OwesUse | OwesClearHistory,
 		OwesClearHistory,
 	} {
 		debt := owed

@@ -24,10 +24,11 @@ type Kind uint8
 
 // The statements of a guard, in the order in which they go.
 const (
-	Rollback     Kind = iota + 1 // ends what a procedure may have left
-	Set                          // the login's settings, a lease's variables, and the text for Name
-	Autocommit                   // behind a proxy, which may take only one such variable at a time
-	ClearHistory                 // drops what another schema's statements left in the profiles
+	Rollback       Kind = iota + 1 // ends what a procedure may have left
+	ClearFoundRows                 // overwrites the count that a reset keeps
+	Set                            // the login's settings, a lease's variables, and the text for Name
+	Autocommit                     // behind a proxy, which may take only one such variable at a time
+	ClearHistory                   // drops what another schema's statements left in the profiles
 	Role
 	Use
 	Isolation

@@ -6,13 +6,13 @@ import "strings"
 type Due struct {
 	Reset    bool
 	Rollback string
+	// ClearFoundRows goes with Restore, and ahead of it, so that both are done once that is.
+	ClearFoundRows string
 	// These are assignments: the login's after a reset, the lease's variables, and the commit mode.
 	Restore, Variables, Autocommit string
-	// ClearFoundRows is one more.
-	ClearFoundRows   string
-	ClearHistory     []string
-	Role, Schema     string
-	Isolation, Begin string
+	ClearHistory                   []string
+	Role, Schema                   string
+	Isolation, Begin               string
 	// Last is a statement that only ends the guard.
 	Last string
 
@@ -20,14 +20,12 @@ type Due struct {
 	Precaution bool
 	// ChangesEscaping means that the driver would escape an argument for the wrong sql_mode.
 	ChangesEscaping bool
-
-	clearsFoundRows bool // by ClearFoundRows or by Last
 }
 
 // AllowsCached reports whether a statement that is already prepared may be run now. It
 // would run even if its guard failed, which is harmless only if that is a precaution.
 func (d *Due) AllowsCached() bool {
-	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearFoundRows == "" && d.ClearHistory == nil && d.Role == "" &&
+	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearHistory == nil && d.Role == "" &&
 		d.Isolation == "" && d.Begin == "" && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
 }
 
@@ -104,11 +102,12 @@ func (f *Flight) Plan(due *Due, st *Statement, link Link) {
 
 func (f *Flight) listGuard(due *Due, link Link) {
 	f.add(Rollback, due.Rollback)
+	f.add(ClearFoundRows, due.ClearFoundRows)
 	if link.Proxied {
 		f.add(Set, due.Variables)
 		f.add(Autocommit, prefixed("SET ", due.Autocommit))
 	} else { // one SET is less work for the server than several
-		f.add(Set, joined(joined(due.Restore, due.Variables), joined(due.Autocommit, due.ClearFoundRows)))
+		f.add(Set, joined(joined(due.Restore, due.Variables), due.Autocommit))
 	}
 	for _, statement := range due.ClearHistory {
 		f.add(ClearHistory, statement)
@@ -134,8 +133,8 @@ func (f *Flight) name(sql string, mayQuote bool) {
 		return
 	}
 	at := 0
-	if len(f.Guard) > 0 && f.Guard[0].Kind == Rollback {
-		at = 1
+	for at < len(f.Guard) && f.Guard[at].Kind < Set {
+		at++
 	}
 	if at == len(f.Guard) || f.Guard[at].Kind != Set {
 		f.Guard = append(f.Guard, Step{})

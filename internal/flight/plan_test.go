@@ -64,6 +64,7 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 		"another character set":          {use, Statement{SQL: "?", Binary: true, ID: 7, OneCharset: true}, latin1, "named; SET @caelus_sql=X'3f'; USE `a`; " + name},
 		"a read":                         {use, read, direct, "named; SET " + hex + "; USE `a`; " + strings.TrimSuffix(name, "; check")},
 		"a read on Aurora":               {use, read, aurora, "named; SET " + hex + "; USE `a`; " + name},
+		"a count to clear":               {Due{Reset: true, ClearFoundRows: "DO 0", Restore: "r=1"}, fresh, direct, "named; reset; DO 0; SET r=1," + hex + "; " + name},
 		"a rollback":                     {Due{Rollback: "ROLLBACK"}, fresh, direct, "named; ROLLBACK; SET " + hex + "; " + name},
 		"all due":                        {all, fresh, direct, "named; reset; ROLLBACK; SET r=1,v=1,autocommit=0," + hex + rest + "; " + name},
 		"large arguments":                {Due{}, Statement{SQL: "DO ?", Binary: true, ID: 7, ArgumentBytes: 1 << 15}, direct, "named; SET " + hex + "; " + name},

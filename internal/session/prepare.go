@@ -75,7 +75,8 @@ func (s *Session) lookUp(c *Call, binary bool) {
 // server would misread the arguments if it found another number of placeholders.
 func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
 	id, n := s.conn.IDs.Next(), len(c.args)
-	if id == 0 || c.AwaitID || n > math.MaxUint16 {
+	convertsTexts := s.conn.Origin.Charset == "" // which SQL's PREPARE would do to this one
+	if id == 0 || c.AwaitID || n > math.MaxUint16 || convertsTexts {
 		return 0
 	}
 	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(c.sqlHash(), s.scanMode(), n) {

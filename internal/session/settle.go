@@ -52,7 +52,6 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 	if err != nil {
 		return s.noteRefusal(a, err, out)
 	}
-	s.debt.Succeeded(a.effects)
 	reply := txstate.Reply{InTransaction: s.conn.InTransaction()}
 	reply.Warned, reply.CountsWarnings = s.conn.Warned()
 	if s.tx.Succeeded(a.effects, reply) && a.effects.Has(outcome.MayWrite) && a.effects.Has(outcome.MayStore) {

@@ -172,7 +172,7 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	st.ArgumentBytes, st.Joinable = s.conn.Inspect(c.SQL, c.args)
 	st.Joinable = st.Joinable && !a.effects.Has(sqlscan.Streams)
 	st.OnlyReads = !a.effects.Has(outcome.MayWrite | sqlscan.Prepares)
-	st.OneCharset = s.conn.Origin.Charset != "" && !s.borrowerRules() && s.want.Settings() == ""
+	st.OneCharset = !s.borrowerRules() && s.want.Settings() == ""
 	var holes sqlscan.Placeholders
 	if a.prepared != nil {
 		st.Cached, st.ID = true, a.prepared.Stmt.ID

@@ -78,8 +78,6 @@ const (
 	Escalates
 	// ReadsHistory means that the text may read the profiles or the optimizer's traces of earlier statements.
 	ReadsHistory
-	// ReadsFoundRows means that the text calls FOUND_ROWS().
-	ReadsFoundRows
 )
 
 const (
@@ -104,7 +102,7 @@ var effectNames = [...]string{
 	"Changes", "SetsUp", "SwitchesSchema", "SetsAutocommit", "ReadsPrevious", "ReadsDiagnostics",
 	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes", "HidesKill", "Rebuilds",
 	"Assigns", "GetsLock", "Alters", "OutlastsReset", "ReadsVariable", "LocksRows", "CallsFunction",
-	"NotDML", "Prepares", "MayCommit", "Escalates", "ReadsHistory", "ReadsFoundRows",
+	"NotDML", "Prepares", "MayCommit", "Escalates", "ReadsHistory",
 }
 
 // String lists the effects by name.

@@ -29,13 +29,13 @@ type form struct {
 }
 
 var forms = []form{
-	{name: "text", params: []string{"pool_prepare=client"}, wire: "reset SET USE DO UPDATE"},
-	{name: "named", wire: "reset SET USE DO prepare check execute"},
+	{name: "text", params: []string{"pool_prepare=client"}, wire: "reset SET USE UPDATE"},
+	{name: "named", wire: "reset SET USE prepare check execute"},
 	{name: "predicted", params: []string{"pool_statement_cache=0"}, ready: enterA, wire: "prepare execute"},
 	{name: "cached", params: []string{"pool_statement_cache=8"}, ready: cacheInA, wire: "execute"},
-	{name: "awaited", ready: loseIDs, wire: "reset SET USE DO prepare | execute"},
-	{name: "transaction", send: sendInTx, wire: "reset SET USE START DO prepare check execute | COMMIT"},
-	{name: "batch", send: sendInBatch, wire: "reset SET USE DO SET START PREPARE ROLLBACK"},
+	{name: "awaited", ready: loseIDs, wire: "reset SET USE prepare | execute"},
+	{name: "transaction", send: sendInTx, wire: "reset SET USE START prepare check execute | COMMIT"},
+	{name: "batch", send: sendInBatch, wire: "reset SET USE SET START PREPARE ROLLBACK"},
 }
 
 func enterA(s *scene) { h.Check(s.t, s.exec(s.a, "SELECT 1 FROM t WHERE id=?", 1)) }
@@ -80,12 +80,12 @@ func eachForm(t *testing.T, test func(*testing.T, *scene, form), params ...strin
 	})
 }
 
-// onThisServer leaves out the DO that clears FOUND_ROWS(), where the guard's SET does that.
+// onThisServer adds the DO that clears FOUND_ROWS(), where the guard's SET cannot.
 func onThisServer(t *testing.T, wire string) string {
 	if dbtest.Shared(t).IsMySQL() {
-		return wire
+		return strings.Replace(wire, "reset", "reset DO", 1)
 	}
-	return strings.Replace(wire, " DO", "", 1)
+	return wire
 }
 
 // prime readies the scene for a statement in that form.

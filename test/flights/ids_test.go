@@ -31,7 +31,7 @@ func TestNoIDIsPredictedOnAServerThatFailsTheTrial(t *testing.T) {
 	s := sceneOn(t, r)
 	s.Relay.Record()
 	h.Check(t, s.exec(s.a, bump, 1))
-	if got := s.wire(); got != onThisServer(t, "reset SET USE DO prepare | execute") {
+	if got := s.wire(); got != onThisServer(t, "reset SET USE prepare | execute") {
 		t.Errorf("sent %q", got)
 	}
 	s.wantValues(1, 1, 0)
@@ -160,7 +160,7 @@ func misled(t *testing.T) *scene {
 
 func TestAWrongGuessRunsTheStatementOnceAndLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	for shard, want := range []string{onThisServer(t, "reset SET USE DO prepare check execute"), "prepare execute"} {
+	for shard, want := range []string{onThisServer(t, "reset SET USE prepare check execute"), "prepare execute"} {
 		ctx := caelus.WithShard(t.Context(), shard)
 		s := misled(t)
 		h.Check(t, s.exec(ctx, bump, 1))

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/caelus/caelus/internal/testdb/dbtest"
 	h "github.com/caelus/caelus/test/harness"
 )
 
@@ -16,8 +17,8 @@ const readView = "SELECT id FROM hiding WHERE id=?"
 func (s *scene) hideWrite(more string) {
 	for _, schema := range s.Schemas {
 		s.Exec("USE " + schema + `; CREATE TABLE runs (n INT) ENGINE=MyISAM;
-			CREATE FUNCTION count_run() RETURNS INT NOT DETERMINISTIC READS SQL DATA BEGIN INSERT INTO runs VALUES (1); ` + more + ` RETURN 1; END;
-			CREATE VIEW hiding AS SELECT id FROM t WHERE count_run()=1`)
+			CREATE FUNCTION count_run(n INT) RETURNS INT NOT DETERMINISTIC READS SQL DATA BEGIN INSERT INTO runs VALUES (n); ` + more + ` RETURN 1; END;
+			CREATE VIEW hiding AS SELECT id FROM t WHERE count_run(id)=1`)
 	}
 }
 
@@ -35,14 +36,14 @@ func TestAReadIsCheckedOnlyAfterItsIDIsInDoubt(t *testing.T) {
 	s := newScene(t)
 	s.Relay.Record()
 	h.Want(s.a, t, s.db, s.Schemas[0], h.ReadWho, 1)
-	if got, want := s.wire(), "reset SET USE prepare execute"; got != want {
+	if got, want := s.wire(), onThisServer(t, "reset SET USE prepare execute"); got != want {
 		t.Errorf("sent %q; want %q", got, want)
 	}
 
 	s = misled(t)
 	s.hideWrite("")
 	h.Want(s.a, t, s.db, "1", readView, 1)
-	if got, want := s.wire(), "reset SET USE prepare execute | check | "; !strings.HasPrefix(got, want) {
+	if got, want := s.wire(), onThisServer(t, "reset SET USE prepare execute | check | "); !strings.HasPrefix(got, want) {
 		t.Errorf("sent %q; want %q, and a second attempt", got, want)
 	}
 	if runs := s.takeRuns(); runs != [2]int{1, 0} {
@@ -70,21 +71,23 @@ func TestAReadRunsAtMostOnceAndInItsSchemaWhereverItsFlightFails(t *testing.T) {
 	skipUnlessKillsEnd(t)
 	s := newScene(t)
 	s.hideWrite("")
-	read := form{wire: "reset SET USE prepare execute", send: func(ctx context.Context, s *scene, _ string, _ ...any) error {
-		return s.exec(ctx, readView, 1)
+	read := form{wire: onThisServer(t, "reset SET USE prepare execute"), send: func(ctx context.Context, s *scene, _ string, id ...any) error {
+		return s.exec(ctx, readView, id...)
 	}}
 	succeeded, calls := 0, 0
 	for _, m := range mishaps {
 		for nth := range int32(len(strings.Fields(read.wire))) {
-			if calls++; s.suffer(read, m, nth+1, 1) == nil {
+			calls++
+			if s.suffer(read, m, nth+1, calls) == nil {
 				succeeded++
-			}
-			if runs := s.takeRuns(); runs[0] > 1 || runs[1] > 0 {
-				t.Errorf("with %+v at command %d the views ran %v times", m, nth+1, runs)
 			}
 		}
 	}
-	if succeeded == calls {
-		t.Error("no mishap failed a call")
+	s.prime(read)
+	h.Check(t, s.pool.Close())
+	dbtest.Eventually(t, "nothing is on its way", func() bool { return s.Threads() == 0 })
+	rows := s.Int("SELECT COUNT(DISTINCT n) FROM " + s.Schemas[0] + ".runs")
+	if runs := s.takeRuns(); runs != [2]int{rows, 0} || rows < succeeded || succeeded == calls {
+		t.Errorf("of %d calls %d succeeded, and the views ran %v times for %d of them", calls, succeeded, runs, rows)
 	}
 }

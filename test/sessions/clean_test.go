@@ -258,15 +258,20 @@ func TestNoStatementLetsAnotherSchemasFoundRowsThrough(t *testing.T) {
 	t.Parallel()
 	f := open(t, 2)
 	f.define(1, "CREATE FUNCTION how_many() RETURNS INT DETERMINISTIC RETURN FOUND_ROWS()")
+	f.define(1, "CREATE VIEW counted AS SELECT FOUND_ROWS() AS n")
 	for _, first := range []string{
-		"DO 1", "SELECT 1 LIMIT 0", "SELECT v FROM t LIMIT 0", "SELECT v FROM t WHERE FALSE", "SELECT MAX(id) FROM t", "SELECT missing", "-- nothing",
+		"", "CREATE TABLE IF NOT EXISTS made (a INT)", "DO 1", "SELECT 1 LIMIT 0", "SELECT v FROM t LIMIT 0", "SELECT v FROM t WHERE FALSE", "SELECT MAX(id) FROM t", "SELECT missing", "-- nothing",
 		"SELECT 1 UNION SELECT 2 LIMIT 0", "UPDATE t SET v=1 WHERE id=1", "DELETE FROM t WHERE id=0", "SET @a=1",
 		"DELETE FROM t WHERE who='select'", "/* select */ DELETE FROM t WHERE id=0", "INSERT INTO t (id) VALUES (1)",
 	} {
-		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT how_many()=77", "SELECT FOUND_ROWS()=77 AND ROW_COUNT()<9"} {
+		for _, read := range []string{"SELECT FOUND_ROWS()=77", "SELECT how_many()=77", "SELECT FOUND_ROWS()=77 AND ROW_COUNT()<9", "SELECT n=77 FROM counted"} {
 			f.run(f.dbs[0], "SELECT SQL_CALC_FOUND_ROWS id FROM t WHERE id<=77 LIMIT 1")
 			conn := f.conn(1)
-			_ = f.try(conn, first) // it may fail
+			if first != "" {
+				_ = f.try(conn, first) // it may fail
+			} else if strings.Contains(read, "FOUND_ROWS") {
+				read = "SELECT how_many()=77" // the other is refused as a lease's first statement
+			}
 			if got := f.text(conn, read); got != "0" {
 				t.Errorf("after %s, %s is %s", first, read, got)
 			}
