@@ -165,11 +165,13 @@ func (c *Control) kill(control *transport.Conn, kills []*order) {
 	for i, o := range kills {
 		targets[i] = dialect.Target{Thread: o.thread, Exact: o.exact}
 	}
-	c.kills.Add(uint64(len(kills)))
 	for i, err := range control.Kill(control.Each, string(kills[0].scope), targets) {
 		spared := errors.Is(err, dialect.ErrSpared)
 		if err != nil && !spared && dialect.Number(err) == 0 {
 			err = fmt.Errorf("no reply to a kill: %w", err)
+		}
+		if !spared {
+			c.kills.Add(1)
 		}
 		kills[i].sent, kills[i].err = !spared, err
 	}

@@ -130,9 +130,12 @@ func (o *Orphan) askByID(control *transport.Conn, kill bool) (ended bool, err er
 			return false, err
 		}
 	}
-	o.control.kills.Add(1)
 	err = control.Kill(control.Each, string(Connection), []dialect.Target{{Thread: thread}})[0]
-	if dialect.Means(err, dialect.NoThread|dialect.KillDenied) || errors.Is(err, dialect.ErrSpared) {
+	if errors.Is(err, dialect.ErrSpared) {
+		return false, nil
+	}
+	o.control.kills.Add(1)
+	if dialect.Means(err, dialect.NoThread|dialect.KillDenied) {
 		return dialect.Means(err, dialect.NoThread), nil
 	}
 	return false, err
