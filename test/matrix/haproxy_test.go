@@ -45,12 +45,18 @@ func TestHAProxy(t *testing.T) {
 			}
 			return least, nil
 		}
-		for i, stopped := range twins { // one of them has the pool's control connection
-			awaitServedBy(t, db, twins[1-i])
+		// The balancer decides which twin the pool measures. First the other stops, and then that one.
+		for i, stopsServing := range []bool{false, true} {
+			var addr string
+			dbtest.Eventually(t, "a twin serves", func() bool { return db.QueryRowContext(onReplica(t), whoServes).Scan(&addr) == nil })
+			stopped, running := twins[0], twins[1]
+			if (stopped.Addr == addr) != stopsServing {
+				stopped, running = running, stopped
+			}
 			h.Must(oldest())(t)
 			h.Check(t, stopped.StopReplication(t.Context()))
 			r.Exec("UPDATE "+r.Schemas[0]+".t SET v = ?", i+1)
-			h.Check(t, twins[1-i].CatchUp(t.Context(), primary))
+			h.Check(t, running.CatchUp(t.Context(), primary))
 			dbtest.Eventually(t, "only the running backend serves", func() bool {
 				v, _ := oldest()
 				return v == i+1
@@ -62,9 +68,6 @@ func TestHAProxy(t *testing.T) {
 			}
 			h.Check(t, stopped.StartReplication(t.Context()))
 			h.Check(t, stopped.CatchUp(t.Context(), primary))
-			for _, id := range threadsOf(t, twins[1-i], r.User) {
-				_, _ = twins[1-i].Admin.Exec("KILL ?", id) // so that new connections spread over both again
-			}
 		}
 	})
 
@@ -77,15 +80,4 @@ func TestHAProxy(t *testing.T) {
 		exerciseRig(t, r, db)
 		wantKilled(t, r, db)
 	})
-}
-
-func threadsOf(t *testing.T, s *testdb.Server, user string) (ids []int) {
-	rows := h.Must(s.Admin.Query("SELECT id FROM information_schema.processlist WHERE user = ?", user))(t)
-	defer rows.Close()
-	for rows.Next() {
-		ids = append(ids, 0)
-		h.Check(t, rows.Scan(&ids[len(ids)-1]))
-	}
-	h.Check(t, rows.Err())
-	return ids
 }

@@ -58,12 +58,14 @@ func run(t *testing.T, s *testdb.Server, statements string) {
 	h.Must(s.Admin.Exec(statements))(t)
 }
 
+const whoServes = "SELECT CONCAT('127.0.0.1:', @@port) FROM t LIMIT 1"
+
 // awaitServedBy waits until replica reads go to that server.
 func awaitServedBy(t *testing.T, db *sql.DB, s *testdb.Server) {
 	t.Helper()
 	dbtest.Eventually(t, s.Addr+" serves the replica reads", func() bool {
 		var addr string
-		err := db.QueryRowContext(onReplica(t), "SELECT CONCAT('127.0.0.1:', @@port) FROM t LIMIT 1").Scan(&addr)
+		err := db.QueryRowContext(onReplica(t), whoServes).Scan(&addr)
 		return err == nil && addr == s.Addr
 	})
 }
