@@ -85,7 +85,10 @@ func BenchmarkDelay(b *testing.B) {
 		name string
 		work workload
 	}{{"reads", mix(0, 0)}, {"tx", mix(1, 0)}, {"hot", mix(0, 0.8)}} {
-		standard(c.work, true, far).run(b, "work="+c.name, dropIn, stock, interpolate, kept, oneStock)
+		s := standard(c.work, true, far)
+		// The warm-up has no delay, and Caelus takes a network that slows for congestion until its next housekeeping.
+		s.settle = 250 * time.Millisecond
+		s.run(b, "work="+c.name, dropIn, stock, interpolate, kept, oneStock)
 	}
 }
 

@@ -51,17 +51,15 @@ func (p *Pool[T]) worthWaitingFor(schema uint32) bool {
 	return p.patience() > 0 && slices.ContainsFunc(p.list(), func(c *Slot[T]) bool { return c.worksFor(schema) })
 }
 
-// setPatience comes before a new waiter joins its lane. It leaves the waiter most of its time, and has it
-// wait for no lease or line that is known to be long.
+// setPatience leaves a new waiter most of its time, and has it wait for no lease that is known to be long.
 func (p *Pool[T]) setPatience(w *waiter[T]) {
-	patience, l := p.patience(), &w.tenant.lane
+	patience := p.patience()
 	for _, limit := range [...]time.Duration{w.budget, p.limits.Load().AcquireTimeout} {
 		if limit > 0 {
 			patience = min(patience, limit/waitShare)
 		}
 	}
-	expected := l.lastHold * time.Duration(l.waiters.len+1) / time.Duration(max(l.held, 1))
-	if w.Class != Foreground || expected >= patience {
+	if w.Class != Foreground || w.tenant.lane.lastHold >= patience {
 		return
 	}
 	endsSoon := func(c *Slot[T]) bool {
