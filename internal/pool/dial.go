@@ -202,12 +202,16 @@ func (p *Pool[T]) dialed(c *Slot[T], err error, a *attempt) {
 
 func (p *Pool[T]) recordFailure(err error, full bool, began, now time.Duration) {
 	o := &p.outage
-	if o.err == nil {
+	first := o.err == nil
+	if first {
 		o.began = now
 	}
 	o.err, o.full, o.slow, o.lastAt = &DialError{err}, full, now-began >= outageGrace, now
 	o.backoff = min(max(2*o.backoff, minBackoff), maxBackoff)
-	o.postponeRetry(now)
+	// A hung dial that ends is old news. Pausing for it too would leave a gap after which callers wait again.
+	if first || !o.slow {
+		o.postponeRetry(now)
+	}
 	p.counts.lastDialErr = err
 	p.health.noteFailure(err, time.Now())
 }

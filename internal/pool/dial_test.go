@@ -77,7 +77,7 @@ func TestAHostThatHangsFailsFastOnceThatIsKnownAndIsFoundSoonAfterItReturns(t *t
 			r.run(call{}, &n)
 			time.Sleep(10 * ms)
 		}
-		if waited := time.Since(start) - 5000*10*ms; n.failed != 5000 || waited > 5*outageGrace {
+		if waited := time.Since(start) - 5000*10*ms; n.failed != 5000 || waited > outageGrace {
 			t.Errorf("%d calls failed, and waited %v in all", n.failed, waited)
 		}
 		// The dials that began before still hang, and must not be waited for.
