@@ -17,15 +17,14 @@ type Origin struct {
 	InitConnect string
 	// Values are SQL literals for the variables that are known, by name.
 	Values map[string]string
-	// Assignments are for one SET, which is plain ASCII and reads the same under every sql_mode.
+	// Assignments are for one SET, which is plain ASCII and reads the same under every sql_mode. Restore picks from them.
 	Assignments string
 	// MakeReadOnly is the assignment that makes a session read-only.
 	MakeReadOnly string
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
-	// A reset keeps FOUND_ROWS(), which even a view can read. ClearFoundRows is the statement that
-	// overwrites it, on a server where one of the Assignments cannot.
+	// ClearFoundRows is the statement that overwrites FOUND_ROWS(), on a server where none of the Assignments can.
 	ClearFoundRows string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
@@ -90,6 +89,17 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 	return fmt.Sprintf("character_set_client=%s,character_set_results=%s,collation_connection=%s", quoted(client), results, quoted(collation))
 }
 
+const assignFoundRows = "@caelus_sql=(SELECT COUNT(*)),"
+
+// Restore returns what follows a reset: a statement, or "" for none, and then the assignments of one SET.
+// A reset keeps FOUND_ROWS(), which even a view can read. With clearFoundRows they make it 1.
+func (o *Origin) Restore(clearFoundRows bool) (statement, assignments string) {
+	if clearFoundRows {
+		return o.ClearFoundRows, o.Assignments
+	}
+	return "", strings.TrimPrefix(o.Assignments, assignFoundRows)
+}
+
 // readLeftovers provides for what a reset keeps.
 func (o *Origin) readLeftovers(row Row) {
 	o.HasRoles = row.has("active_role") || row.has("active_roles")
@@ -102,7 +112,7 @@ func (o *Origin) readLeftovers(row Row) {
 		return
 	}
 	o.SetRole = SetRole(row["active_role"])
-	o.Assignments += ",@caelus_sql=EXISTS(SELECT 1)"
+	o.Assignments = assignFoundRows + o.Assignments
 	o.ClearHistory = []string{
 		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
 		"DO 0",

@@ -13,13 +13,14 @@ type Debt uint8
 
 // The parts of a Debt.
 const (
-	OwesReset         Debt = 1 << iota
-	OwesRestore            // of the login's settings, after a reset
-	OwesLoginRole          // which a reset does not bring back
-	OwesRollback           // options for the next transaction may have been left
-	OwesUse                // the current schema, or the role, may not be what the session's record says
-	OwesClearHistory       // before a statement reads the profiles
-	OwesClearWarnings      // of a statement that was sent with a wrong id
+	OwesReset          Debt = 1 << iota
+	OwesRestore             // of the login's settings, after a reset
+	OwesClearFoundRows      // with OwesRestore
+	OwesLoginRole           // which a reset does not bring back
+	OwesRollback            // options for the next transaction may have been left
+	OwesUse                 // the current schema, or the role, may not be what the session's record says
+	OwesClearHistory        // before a statement reads the profiles
+	OwesClearWarnings       // of a statement that was sent with a wrong id
 
 	// OwesNewSession is a reset, and all that must follow one.
 	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearHistory
@@ -35,7 +36,7 @@ func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) 
 		due.Rollback = rollback
 	}
 	if d.Has(OwesRestore) {
-		due.ClearFoundRows, due.Restore = login.ClearFoundRows, login.Assignments
+		due.ClearFoundRows, due.Restore = login.Restore(d.Has(OwesClearFoundRows))
 	}
 	if d.Has(OwesLoginRole) {
 		due.Role = login.SetRole
@@ -63,7 +64,7 @@ func (d *Debt) Pay(f *Flight, due *Due) {
 			*d &^= OwesRollback
 		case Set:
 			if due.Restore != "" {
-				*d &^= OwesRestore
+				*d &^= OwesRestore | OwesClearFoundRows
 			}
 		case ClearHistory:
 			*d &^= OwesClearHistory

@@ -8,7 +8,7 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
-var login = dialect.Origin{Assignments: "r=1", SetRole: "SET ROLE x", ClearHistory: []string{"DO 2"}}
+var login = dialect.Origin{Assignments: "r=1", ClearFoundRows: "DO 1", SetRole: "SET ROLE x", ClearHistory: []string{"DO 2"}}
 
 func planFor(debt Debt, sql string) (*Flight, *Due) {
 	due := debt.Due(&login, "ROLLBACK", sqlscan.Scan(sql, 0))
@@ -28,6 +28,7 @@ func TestOnlyWhatTheNextStatementCouldNoticeIsDue(t *testing.T) {
 		{0, "DELETE FROM t", "text"},
 		{OwesNewSession | OwesRollback, "SELECT a FROM t", "text; reset; SET r=1; USE `a`"},
 		{OwesNewSession | OwesLoginRole, "DELETE FROM t", "text; reset; SET r=1; SET ROLE x; USE `a`"},
+		{OwesNewSession | OwesClearFoundRows, "SELECT a FROM t", "text; reset; DO 1; SET r=1; USE `a`"},
 		{OwesRollback, "SELECT a FROM t", "text; ROLLBACK"},
 		{OwesClearHistory, "SELECT a FROM t", "text"},
 		{OwesClearHistory, "SHOW PROFILES", "text; DO 2"},
@@ -40,8 +41,9 @@ func TestOnlyWhatTheNextStatementCouldNoticeIsDue(t *testing.T) {
 }
 
 func TestADebtIsPaidOnlyAsFarAsTheServerConfirms(t *testing.T) {
-	const owed = OwesNewSession | OwesLoginRole
+	const owed = OwesNewSession | OwesClearFoundRows | OwesLoginRole
 	for confirmed, want := range []Debt{
+		owed &^ OwesReset,
 		owed &^ OwesReset,
 		OwesLoginRole | OwesUse | OwesClearHistory,
 		OwesUse | OwesClearHistory,

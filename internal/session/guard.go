@@ -34,6 +34,9 @@ func (s *Session) claim() {
 
 func (s *Session) oweReset() {
 	s.debt |= flight.OwesNewSession
+	if !s.foundOne { // clearing it costs a seventh of a point read on loopback
+		s.debt |= flight.OwesClearFoundRows
+	}
 	if s.conn.Origin.HoldsRoles || s.ownerDid.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
 		s.debt |= flight.OwesLoginRole
 	}
@@ -130,7 +133,7 @@ func (s *Session) awaitGuard(link flight.Link, single bool) outcome.Outcome {
 // recordGuard takes what the server has confirmed of the flight's reset and guard.
 func (s *Session) recordGuard() {
 	f := &s.flight
-	if len(f.Guard) == 0 {
+	if s.foundOne = false; len(f.Guard) == 0 {
 		return
 	}
 	s.debt.Pay(f, &s.due)

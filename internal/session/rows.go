@@ -21,6 +21,7 @@ type Rows struct {
 	session *Session // nil once the statement has ended
 	ctx     context.Context
 	attempt
+	read    int   // rows
 	stopped bool  // it was killed because the rest is not wanted
 	err     error // how it ended; io.EOF if well
 }
@@ -46,7 +47,7 @@ func (r *Rows) Next(dest []driver.Value) error {
 	if r.session == nil {
 		return r.err
 	}
-	return r.advanced(r.Rows.Next(dest))
+	return r.counted(r.Rows.Next(dest))
 }
 
 // Ended reports whether the statement is over, and the last row's values void.
@@ -73,6 +74,21 @@ func (r *Rows) over() bool {
 	return r.session == nil
 }
 
+// counted is advanced for the read of a row.
+func (r *Rows) counted(err error) error {
+	s := r.session
+	if err == nil {
+		r.read++
+	}
+	s.foundOne = err == io.EOF && r.mayFindOne() //nolint:errorlint // as in advanced
+	return r.advanced(err)
+}
+
+// mayFindOne reports whether FOUND_ROWS() is 1 if the query has no more rows.
+func (r *Rows) mayFindOne() bool {
+	return r.read == 1 && !r.effects.Has(sqlscan.CountsMore|sqlscan.Writes|sqlscan.NotDML|sqlscan.Several)
+}
+
 // advanced ends the statement if that read was its last, or if it was cancelled:
 // a kill can cut a result short, or change it, without an error.
 func (r *Rows) advanced(err error) error {
@@ -90,6 +106,13 @@ func (r *Rows) advanced(err error) error {
 func (r *Rows) Close() error {
 	if r.over() {
 		return nil
+	}
+	if s := r.session; r.mayFindOne() { // QueryRow does not look for a second row
+		size, err := s.conn.SkipRow(r.Rows)
+		if size == 0 {
+			s.foundOne = err == nil
+			return r.end(err).Err
+		}
 	}
 	if r.stoppable() {
 		return r.end(r.drain()).Err

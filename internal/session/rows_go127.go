@@ -11,7 +11,7 @@ func (r *Rows) NextRow() error {
 	if r.session == nil {
 		return r.err
 	}
-	return r.advanced(r.Rows.(driver.RowsColumnScanner).NextRow())
+	return r.counted(r.Rows.(driver.RowsColumnScanner).NextRow())
 }
 
 // ScanColumn has the driver convert a column of the current row.

@@ -78,6 +78,7 @@ type Session struct {
 	debt       flight.Debt
 	owner      *borrow.Schema  // whose commands have been sent since the last reset; nil for nobody's
 	ownerDid   sqlscan.Effects // what its ended leases may have done
+	foundOne   bool            // FOUND_ROWS() is 1, just as clearing it would make it
 	cache      stmtcache.Cache
 	variables  vars.Ledger
 	replica    writes.Follower

@@ -8,7 +8,7 @@ import (
 
 // details are the effects that refine a verdict. The other tests leave them out.
 const details = Assigns | GetsLock | Alters | OutlastsReset | ReadsVariable | LocksRows | CallsFunction |
-	NotDML | Prepares | MayCommit | Escalates | ReadsHistory
+	NotDML | Prepares | MayCommit | Escalates | ReadsHistory | CountsMore
 
 func TestChangesAreToldApartByTheCleanUpThatTheyNeed(t *testing.T) {
 	for want, texts := range map[Effects][]string{
@@ -38,6 +38,22 @@ func TestReadsThatMayDoMoreThanReadAreMarked(t *testing.T) {
 		for _, sql := range texts {
 			if got := Scan(sql, 0) & (LocksRows | CallsFunction | ReadsVariable); got != want {
 				t.Errorf("Scan(%q) = %v, want %v", sql, got, want)
+			}
+		}
+	}
+}
+
+func TestQueriesThatMayCountRowsWhichTheyDoNotReturnAreMarked(t *testing.T) {
+	for want, texts := range map[bool][]string{
+		false: {"SELECT a FROM t", "SELECT t.limit, `offset`, 'LIMIT 1, 2' FROM t GROUP BY a FOR UPDATE"},
+		true: {
+			"SELECT sql_calc_found_rows a FROM t", "SELECT /*!40000 SQL_CALC_FOUND_ROWS*/ a FROM t", "SELECT a FROM t LIMIT 5,1",
+			"SELECT a FROM t GROUP BY a WITH ROLLUP", "SELECT a FROM t OFFSET 5 ROWS", "(SELECT 1) UNION (SELECT 2)", "WITH c AS (SELECT 1) SELECT * FROM c LIMIT 5, 1",
+		},
+	} {
+		for _, sql := range texts {
+			if got := Scan(sql, 0); got.Has(CountsMore) != want {
+				t.Errorf("Scan(%q) = %v", sql, got)
 			}
 		}
 	}

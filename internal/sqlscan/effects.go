@@ -78,6 +78,8 @@ const (
 	Escalates
 	// ReadsHistory means that the text may read the profiles or the optimizer's traces of earlier statements.
 	ReadsHistory
+	// CountsMore means that a query may leave FOUND_ROWS() above the number of rows that it returns.
+	CountsMore
 )
 
 const (
@@ -102,7 +104,7 @@ var effectNames = [...]string{
 	"Changes", "SetsUp", "SwitchesSchema", "SetsAutocommit", "ReadsPrevious", "ReadsDiagnostics",
 	"NeedsSchema", "Calls", "Several", "Commits", "Streams", "Writes", "HidesKill", "Rebuilds",
 	"Assigns", "GetsLock", "Alters", "OutlastsReset", "ReadsVariable", "LocksRows", "CallsFunction",
-	"NotDML", "Prepares", "MayCommit", "Escalates", "ReadsHistory",
+	"NotDML", "Prepares", "MayCommit", "Escalates", "ReadsHistory", "CountsMore",
 }
 
 // String lists the effects by name.

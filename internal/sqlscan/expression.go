@@ -79,6 +79,9 @@ func (s *scanner) observeQueryWord() {
 	case s.prev.kind == dot:
 	case t.is("INTO"):
 		s.add(Writes)
+	case t.isOneOf("LIMIT", "OFFSET", "FETCH", "PROCEDURE"),
+		t.isOneOf("SQL_CALC_FOUND_ROWS", "ROLLUP", "UNION", "EXCEPT", "INTERSECT", "MINUS"): // which count past sql_select_limit
+		s.add(CountsMore)
 	case t.isOneOf("UPDATE", "SHARE") && s.prev.isOneOf("FOR", "IN"):
 		s.add(LocksRows)
 	case t.is("DELETE"), t.is("UPDATE"), t.isOneOf("INSERT", "REPLACE") && s.peek().kind != openParen:

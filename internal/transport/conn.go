@@ -40,6 +40,7 @@ type Conn struct {
 	abort      context.CancelFunc
 	answered   *atomic.Bool
 	arg        driver.NamedValue // kept here so that checking it allocates nothing
+	row        []driver.Value    // likewise, for one that is skipped
 
 	flies           bool
 	untried         *Trials        // set until a switch has shown that the server runs what follows a USE

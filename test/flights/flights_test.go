@@ -46,8 +46,8 @@ func sceneWith(t *testing.T, r *dbtest.Rig, cfg caelus.Config) *scene {
 func (s *scene) warm() {
 	s.t.Helper()
 	for i, ctx := range []context.Context{s.a, s.b} {
-		h.Check(s.t, s.exec(ctx, bump, 100))
 		h.Want(ctx, s.t, s.db, s.Schemas[i], h.ReadWho, 1)
+		h.Check(s.t, s.exec(ctx, bump, 100))
 	}
 }
 

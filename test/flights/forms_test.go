@@ -154,7 +154,7 @@ func (s *scene) suffer(f form, m mishap, nth int32, id int) error {
 	s.prime(f)
 	s.Relay.Record()
 	var thread int
-	h.Check(s.t, s.db.QueryRowContext(s.current(f), "SELECT CONNECTION_ID()").Scan(&thread))
+	h.Check(s.t, s.db.QueryRowContext(s.current(f), "SELECT CONNECTION_ID() LIMIT 1").Scan(&thread)) // with which FOUND_ROWS() must be cleared
 	commands := s.Relay.Commands()
 	pooled := commands[len(commands)-1].Conn
 
