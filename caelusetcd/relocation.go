@@ -9,7 +9,6 @@ import (
 
 	"github.com/caelus/caelus/internal/config"
 	"github.com/caelus/caelus/internal/dialect"
-	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/transport"
 )
 
@@ -162,7 +161,7 @@ func survey(ctx context.Context, h *config.HostPlan) (schemas []string, run dial
 	defer conn.Close()
 	err = conn.Within(ctx, func() error {
 		if h.AdminRole != "" {
-			if err := conn.Command(roles.Activate(h.AdminRole)); err != nil {
+			if err := conn.Command(dialect.SetRole(h.AdminRole)); err != nil {
 				return err
 			}
 		}

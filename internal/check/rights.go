@@ -64,7 +64,7 @@ func (s *Server) readRights(c connection, plan *config.Plan, wanted []string) er
 		if r.admin, err = r.grantsOf(roles.Role{Name: host.AdminRole}); err != nil {
 			return err
 		}
-		if err := c.exec(roles.Activate(host.AdminRole)); err != nil {
+		if err := c.exec(dialect.SetRole(host.AdminRole)); err != nil {
 			return err
 		}
 	}
@@ -192,7 +192,7 @@ func (r *rightsReader) grantsOf(role roles.Role) ([]roles.Grant, error) {
 	show := "SHOW GRANTS FOR CURRENT_USER USING " + role.String()
 	if r.MariaDB {
 		show = "SHOW GRANTS FOR CURRENT_ROLE"
-		if err := r.c.exec(roles.Activate(role.Name)); err != nil {
+		if err := r.c.exec(dialect.SetRole(role.Name)); err != nil {
 			return nil, err
 		}
 	}
@@ -229,7 +229,7 @@ func (r *rights) candidates(plan *config.Plan, host int, wanted []string, visibl
 
 // exists tries a schema under its role. A role with no right to it cannot tell, and then the answer is the guess.
 func (r *rightsReader) exists(schema, role string, guess bool) (bool, error) {
-	if err := r.c.exec(roles.Activate(role)); err != nil {
+	if err := r.c.exec(dialect.SetRole(role)); err != nil {
 		return false, err
 	}
 	err := r.c.exec("USE " + roles.Quote(schema))

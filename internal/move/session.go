@@ -11,6 +11,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/roles"
 )
 
@@ -66,7 +67,7 @@ func (s *session) open(ctx context.Context, addr string) error {
 		return err
 	}
 	if s.host.AdminRole != "" {
-		if err := s.exec(ctx, roles.Activate(s.host.AdminRole)); err != nil {
+		if err := s.exec(ctx, dialect.SetRole(s.host.AdminRole)); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/caelus/caelus/internal/config"
+	"github.com/caelus/caelus/internal/dialect"
 )
 
 // A Query runs one statement, and returns the first column of its rows.
@@ -19,9 +20,6 @@ type Query func(statement string) ([]string, error)
 
 // Quote returns a name as an SQL identifier.
 func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-// Activate returns the statement that makes a role the only active one.
-func Activate(role string) string { return "SET ROLE " + Quote(role) }
 
 // SchemaPrivileges are what ALL means on a schema, for a global grant that must give no more.
 const SchemaPrivileges = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES, TRIGGER, EVENT, " +
@@ -137,14 +135,14 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 
 // try checks that a role opens its schema, and makes admin active again.
 func try(q Query, role, schema, admin string) error {
-	if _, err := q(Activate(role)); err != nil {
+	if _, err := q(dialect.SetRole(role)); err != nil {
 		return err
 	}
 	denied, err := Denied(q, schema)
 	if denied {
 		err = ErrEscapesIgnored
 	}
-	_, restoreErr := q(Activate(admin))
+	_, restoreErr := q(dialect.SetRole(admin))
 	return errors.Join(err, restoreErr)
 }
 

@@ -114,6 +114,9 @@ func (s *Server) IsReplica() bool { return s.options.Replica }
 // Demoted passes on a session's news.
 func (s *Server) Demoted() { s.options.Demoted() }
 
+// NoteTrip passes on how long the server took to answer a reset.
+func (s *Server) NoteTrip(trip time.Duration) { s.pool.NoteTrip(trip) }
+
 // Control returns the server's connection outside the cap.
 func (s *Server) Control() *interrupt.Control { return s.shared.Control }
 
