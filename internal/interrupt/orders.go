@@ -185,7 +185,7 @@ func look(control *transport.Conn, looks []*order) {
 	for i, o := range looks {
 		ids[i] = strconv.FormatUint(o.thread, 10)
 	}
-	rows, err := control.Select("SELECT id AS id FROM information_schema.processlist WHERE id IN (" + strings.Join(ids, ",") + ")")
+	rows, err := control.Select("SELECT id AS id FROM information_schema.processlist WHERE id IN (" + strings.Join(ids, ",") + ") LIMIT " + strconv.Itoa(len(ids)))
 	for i, o := range looks {
 		o.running, o.err = slices.ContainsFunc(rows, func(row dialect.Row) bool { return row["id"] == ids[i] }), err
 	}
