@@ -2,6 +2,7 @@ package flights
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -286,6 +287,17 @@ func TestASpanIsTheCallersStatement(t *testing.T) {
 	})
 }
 
+// wantStopped takes the error of a call that was cancelled while it waited for a lock. On a busy machine
+// the call may return before its kill has arrived. It must then say so, and the kill must follow.
+func (s *scene) wantStopped(err, cause error) {
+	s.t.Helper()
+	if h.WantError(s.t, err, cause); errors.Is(err, caelus.ErrOutcomeUnknown) {
+		dbtest.Eventually(s.t, "the statement is killed", func() bool {
+			return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE user=? AND info IS NOT NULL", s.User) == 0
+		})
+	}
+}
+
 func TestACancelWhileThePrepareWaitsForALockRunsNothingLater(t *testing.T) {
 	eachForm(t, func(t *testing.T, s *scene, f form) {
 		s.prime(f)
@@ -296,7 +308,7 @@ func TestACancelWhileThePrepareWaitsForALockRunsNothingLater(t *testing.T) {
 		go func() { failed <- f.send(ctx, s, bump, 1) }()
 		dbtest.Eventually(t, "the statement waits", func() bool { return s.threadsIn("Waiting%") > 0 })
 		cancel()
-		h.WantError(t, <-failed, context.Canceled)
+		s.wantStopped(<-failed, context.Canceled)
 		end()
 		s.warm()
 		h.Check(t, s.pool.Close())
@@ -314,7 +326,7 @@ func TestACancelWhileTheGuardWaitsRunsNothingLater(t *testing.T) {
 			}
 			return testdb.Action{}
 		})
-		h.WantError(t, s.exec(caelus.WithQueryTimeout(s.a, 100*time.Millisecond), bump, 1), context.DeadlineExceeded)
+		s.wantStopped(s.exec(caelus.WithQueryTimeout(s.a, 100*time.Millisecond), bump, 1), context.DeadlineExceeded)
 		s.Relay.Intercept(nil)
 		unlock()
 		h.Check(t, s.exec(s.a, bump, 2))
