@@ -17,15 +17,16 @@ type Origin struct {
 	InitConnect string
 	// Values are SQL literals for the variables that are known, by name.
 	Values map[string]string
-	// Assignments are for one SET, which is plain ASCII and reads the same under every sql_mode. Restore picks from them.
+	// Assignments are for one SET, which is plain ASCII and reads the same under every sql_mode.
 	Assignments string
 	// MakeReadOnly is the assignment that makes a session read-only.
 	MakeReadOnly string
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
-	// ClearFoundRows is the statement that overwrites FOUND_ROWS(), on a server where none of the Assignments can.
-	ClearFoundRows string
+	// A reset keeps FOUND_ROWS(), which even a view can read. AssignFoundRows is an assignment that
+	// makes it 1, and ClearFoundRows a statement that does so on a server where no assignment can.
+	AssignFoundRows, ClearFoundRows string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
@@ -89,17 +90,6 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 	return fmt.Sprintf("character_set_client=%s,character_set_results=%s,collation_connection=%s", quoted(client), results, quoted(collation))
 }
 
-const assignFoundRows = "@caelus_sql=(SELECT COUNT(*)),"
-
-// Restore returns what follows a reset: a statement, or "" for none, and then the assignments of one SET.
-// A reset keeps FOUND_ROWS(), which even a view can read. With clearFoundRows they make it 1.
-func (o *Origin) Restore(clearFoundRows bool) (statement, assignments string) {
-	if clearFoundRows {
-		return o.ClearFoundRows, o.Assignments
-	}
-	return "", strings.TrimPrefix(o.Assignments, assignFoundRows)
-}
-
 // readLeftovers provides for what a reset keeps.
 func (o *Origin) readLeftovers(row Row) {
 	o.HasRoles = row.has("active_role") || row.has("active_roles")
@@ -112,7 +102,7 @@ func (o *Origin) readLeftovers(row Row) {
 		return
 	}
 	o.SetRole = SetRole(row["active_role"])
-	o.Assignments = assignFoundRows + o.Assignments
+	o.AssignFoundRows = "@caelus_sql=(SELECT COUNT(*))"
 	o.ClearHistory = []string{
 		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
 		"DO 0",

@@ -15,7 +15,7 @@ type Debt uint8
 const (
 	OwesReset          Debt = 1 << iota
 	OwesRestore             // of the login's settings, after a reset
-	OwesClearFoundRows      // with OwesRestore
+	OwesClearFoundRows      // only ever with OwesRestore
 	OwesLoginRole           // which a reset does not bring back
 	OwesRollback            // options for the next transaction may have been left
 	OwesUse                 // the current schema, or the role, may not be what the session's record says
@@ -36,7 +36,10 @@ func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) 
 		due.Rollback = rollback
 	}
 	if d.Has(OwesRestore) {
-		due.ClearFoundRows, due.Restore = login.Restore(d.Has(OwesClearFoundRows))
+		due.Restore = login.Assignments
+	}
+	if d.Has(OwesClearFoundRows) {
+		due.ClearFoundRows, due.Restore = login.ClearFoundRows, joined(due.Restore, login.AssignFoundRows)
 	}
 	if d.Has(OwesLoginRole) {
 		due.Role = login.SetRole
