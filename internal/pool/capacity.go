@@ -78,7 +78,7 @@ type Usage struct {
 	Cap                    int
 	Open, Dialing, Closing int
 	Borrowed               int // of those open
-	Waiting                int // callers who lack nothing but a connection
+	Waiting                int // see [Pool.Demand]
 }
 
 // Held is how many connections the server may be counting. It never rises above Cap,

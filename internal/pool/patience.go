@@ -54,12 +54,15 @@ func (p *Pool[T]) worthWaitingFor(schema uint32) bool {
 // setPatience leaves a new waiter most of its time, and has it wait for no lease that is known to be long.
 func (p *Pool[T]) setPatience(w *waiter[T]) {
 	patience := p.patience()
+	if patience == 0 || w.Class != Foreground {
+		return
+	}
 	for _, limit := range [...]time.Duration{w.budget, p.limits.Load().AcquireTimeout} {
 		if limit > 0 {
 			patience = min(patience, limit/waitShare)
 		}
 	}
-	if w.Class != Foreground || w.tenant.lane.lastHold >= patience {
+	if w.tenant.lane.lastHold >= patience {
 		return
 	}
 	endsSoon := func(c *Slot[T]) bool {
@@ -73,7 +76,8 @@ func (p *Pool[T]) setPatience(w *waiter[T]) {
 // declinesUntil returns when the lane will take a connection with these tags. Its waiters
 // go in order, so the least patient speaks for all.
 func (l *lane[T]) declinesUntil(tags *Tags, now time.Duration) time.Duration {
-	if tags == nil || l.held == 0 || l.waiters.len > lookahead || tags.cost(l.waiters.head.member.Want) < otherSchema {
+	first := l.waiters.head.member
+	if first.patientUntil <= now || tags == nil || l.held == 0 || l.waiters.len > lookahead || tags.cost(first.Want) < otherSchema {
 		return now
 	}
 	until := never

@@ -106,11 +106,11 @@ func (p *Pool[T]) Standing(schema string) Standing {
 	return Standing{Borrowed: t.borrowed, Stuck: t.stuck, Full: t.full()}
 }
 
-// Demand returns the number of waiters who lack nothing but a connection.
+// Demand returns the number of waiters who lack nothing but a connection, and would take any.
 func (p *Pool[T]) Demand() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.queue.demand
+	return p.unmet()
 }
 
 // A Loan is a lease as seen from outside.
