@@ -23,7 +23,8 @@ func Collation(name string) CreateOption { return func(o *catalog.Options) { o.C
 //
 // Under schema_role it needs admin_role. It first makes the schema's role, with every
 // privilege on that schema alone, and grants it to the account. It does so for a schema
-// that exists too. After any other error, call it again.
+// that exists too, but adds no privilege to a role that such a schema has already.
+// After any other error, call it again.
 func (s *Shard) Create(ctx context.Context, options ...CreateOption) error {
 	var o catalog.Options
 	for _, option := range options {
@@ -39,8 +40,9 @@ func (s *Shard) Create(ctx context.Context, options ...CreateOption) error {
 // calls fail with [ErrConnLost]. Later calls fail with [ErrUnknownSchema], and so does
 // Drop itself if there is no such schema. After any other error, call it again.
 //
+// It refuses a schema to which another has a foreign key.
 // It stops only this Pool's calls. A transaction in another process makes it wait.
-// It leaves the copy that a move left on another host; see [Shard.DropOldCopy].
+// It leaves the copy that a move left on another host; see [Shard.DropLastCopy].
 func (s *Shard) Drop(ctx context.Context) error { return catalog.Drop(ctx, s.target) }
 
 // Schemas returns the sorted names of the schemas that exist on the host where the

@@ -33,6 +33,8 @@ func takeCatalog(ctx context.Context, h *fleet.Host) (lease.Lease, error) {
 	return lease.Take(fleet.WithRole(ctx, fleet.Primary), route.At(h, borrow.Catalog), borrow.PingIntent())
 }
 
+const useUTF8 = "SET character_set_client=utf8mb4, character_set_results=utf8mb4"
+
 // change runs work on a connection whose statements can name the schema.
 func change(ctx context.Context, at route.Place, work func(roles.Query) error) error {
 	l, err := takeCatalog(ctx, at.Host)
@@ -44,7 +46,7 @@ func change(ctx context.Context, at route.Place, work func(roles.Query) error) e
 	plan := at.Host.Plan()
 	names := at.Schema.Name + plan.SchemaRole + plan.AdminRole
 	if utf8.RuneCountInString(names) < len(names) { // in another character set they would be other names
-		if _, err := q("SET character_set_client=utf8mb4, character_set_results=utf8mb4"); err != nil {
+		if _, err := q(useUTF8); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 var errNoSchemaToDrop = &mysql.MySQLError{Number: 1008}
 
-// Drop stops a target's leases, whose locks would block it, and drops its role and its schema.
-// The schema goes last, so an attempt that failed can be repeated for as long as that exists.
+// Drop stops a target's leases, whose locks would block it, and drops its schema and its role.
+// The role goes last, so that a tenant whose schema the server keeps can go on using it.
 func Drop(ctx context.Context, target *route.Target) error {
 	at, err := target.Place(ctx)
 	if err != nil {
@@ -38,7 +38,7 @@ func Drop(ctx context.Context, target *route.Target) error {
 	for _, server := range target.Directory().Fleet.Members() {
 		server.RecycleSchema(at.Schema)
 	}
-	err = change(ctx, at, func(q roles.Query) error {
+	return change(ctx, at, func(q roles.Query) error {
 		// Dropping an old copy would lift its fence, and report a deletion while the data lives on.
 		moving, err := move.Involves(q, at.Schema.Name)
 		if err != nil {
@@ -48,14 +48,22 @@ func Drop(ctx context.Context, target *route.Target) error {
 			return fmt.Errorf("caelus: schema %q was not dropped: it is being moved, or has left host %s; finish the move, and drop it where it lives",
 				at.Schema.Name, at.Host.Plan().Name)
 		}
-		if err := roles.Drop(q, at.Host.Plan(), at.Schema.Name); err != nil {
-			return err
+		if err := refuseReferenced(q, at.Schema.Name); err != nil {
+			return fmt.Errorf("caelus: schema %q was not dropped: %w", at.Schema.Name, err)
 		}
-		_, err = q("DROP DATABASE " + roles.Quote(at.Schema.Name))
-		return err
+		return dropWithRole(q, at)
 	})
-	if errors.Is(err, errNoSchemaToDrop) {
-		return fmt.Errorf("%w %q: %w", placement.ErrUnknownSchema, at.Schema.Name, err)
+}
+
+func dropWithRole(q roles.Query, at route.Place) error {
+	_, absent := q("DROP DATABASE " + roles.Quote(at.Schema.Name))
+	if absent != nil && !errors.Is(absent, errNoSchemaToDrop) {
+		return absent
 	}
-	return err
+	// A role alone is what an earlier attempt left.
+	hadRole, err := roles.Drop(q, at.Host.Plan(), at.Schema.Name)
+	if err != nil || hadRole || absent == nil {
+		return err
+	}
+	return fmt.Errorf("%w %q: %w", placement.ErrUnknownSchema, at.Schema.Name, absent)
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/caelus/caelus/internal/roles"
 )
 
 // An object is something that SHOW CREATE can describe.
@@ -173,7 +171,7 @@ func createTheRest(ctx context.Context, source, target *session) error {
 	if err := createViews(ctx, source, target); err != nil {
 		return err
 	}
-	return roles.Make(target.roleQuery(ctx), target.host, target.schema)
+	return copyRole(ctx, source, target)
 }
 
 // createViews does its work before the target opens, so that a view which cannot be made can still undo the move.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -41,12 +42,16 @@ var ErrEscapesIgnored = errors.New("this MySQL denies a schema to a role whose g
 const (
 	erDBAccessDenied        = 1044
 	erBadDB                 = 1049
+	erNonexistingGrant      = 1141
+	erNoSuchTable           = 1146
+	erNonexistingTableGrant = 1147
 	erUnknownSystemVariable = 1193
 	erCannotUser            = 1396
+	erNonexistingProcGrant  = 1403
 )
 
-func isError(err error, number uint16) bool {
-	return errors.Is(err, &mysql.MySQLError{Number: number})
+func isError(err error, numbers ...uint16) bool {
+	return slices.ContainsFunc(numbers, func(n uint16) bool { return errors.Is(err, &mysql.MySQLError{Number: n}) })
 }
 
 // Learn asks a server for its syntax.
@@ -93,10 +98,26 @@ func (s Syntax) GrantSchema(privileges, schema, role string) string {
 	return fmt.Sprintf("GRANT %s ON %s.* TO %s", privileges, Quote(s.Escape(schema)), Quote(role))
 }
 
-// Make creates a schema's role, grants it to the connection's account, and gives it every
-// privilege on the schema. The host's admin_role must be active. It is safe to repeat,
-// and does nothing on a host without roles.
+// longestGrantSchema is in characters, of which an escape is one.
+const longestGrantSchema = 64
+
+// Make gives a schema a role with every privilege on it, which the connection's account holds.
+// If both exist, the role keeps the privileges that it has. The host's admin_role must be
+// active. It is safe to repeat, and does nothing on a host without roles.
 func Make(q Query, host *config.HostPlan, schema string) error {
+	return establish(q, host, schema, func(s Syntax, existed bool) error {
+		if existed {
+			_, err := q("SHOW CREATE DATABASE " + Quote(schema))
+			if !isError(err, erBadDB) {
+				return err
+			}
+		}
+		return s.give(q, host, schema, everything)
+	})
+}
+
+// establish sees to it that the account holds a schema's role, and then calls grant.
+func establish(q Query, host *config.HostPlan, schema string, grant func(s Syntax, existed bool) error) error {
 	role := host.RoleFor(schema)
 	if role == "" {
 		return nil
@@ -104,6 +125,10 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 	syntax, err := Learn(q)
 	if err != nil {
 		return err
+	}
+	if length := utf8.RuneCountInString(syntax.Escape(schema)); length > longestGrantSchema {
+		return fmt.Errorf("caelus: the name %q is too long for schema_role: a grant takes %d characters, and this has %d since each _, %% and \\ counts twice",
+			schema, longestGrantSchema, length)
 	}
 	// Under the name CURRENT_USER, a grant of a role stops MariaDB's replicas.
 	account, err := Account(q)
@@ -116,16 +141,14 @@ func Make(q Query, host *config.HostPlan, schema string) error {
 		create += " WITH ADMIN " + account
 	}
 	_, err = q(create)
-	if isError(err, erCannotUser) {
+	existed := isError(err, erCannotUser)
+	if existed {
 		err = syntax.adopt(q, role, schema, account)
 	} else if err == nil && !syntax.MariaDB {
 		err = hold(q, role, account)
 	}
 	if err == nil {
-		_, err = q(syntax.GrantSchema("ALL", schema, role))
-	}
-	if err == nil && syntax.MayIgnoreEscapes {
-		err = try(q, role, schema, host.AdminRole)
+		err = grant(syntax, existed)
 	}
 	if err != nil {
 		return fmt.Errorf("caelus: making role %q: %w", role, err)
@@ -162,15 +185,17 @@ func hold(q Query, role, account string) error {
 	return err
 }
 
+func (s Syntax) isHeld(q Query, role string) (bool, error) {
+	own, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER")
+	return slices.ContainsFunc(own, func(g Grant) bool { return slices.Contains(g.Roles, Role{Name: role}) }), err
+}
+
 // adopt takes a role that exists. An earlier attempt may have left it, but it may also be
 // someone else's, whose rights a tenant must not gain by its choice of name.
 func (s Syntax) adopt(q Query, role, schema, account string) error {
-	own, err := s.Show(q, "SHOW GRANTS FOR CURRENT_USER")
-	if err != nil {
+	held, err := s.isHeld(q, role)
+	if held || err != nil {
 		return err
-	}
-	if slices.ContainsFunc(own, func(g Grant) bool { return slices.Contains(g.Roles, Role{Name: role}) }) {
-		return nil
 	}
 	if s.MariaDB {
 		return errors.New("it exists, and the account does not hold it; drop it, or grant it to the account")
@@ -184,7 +209,7 @@ func (s Syntax) adopt(q Query, role, schema, account string) error {
 		if g.Global() {
 			return len(g.Crossing()) > 0
 		}
-		return g.Schema != "" && g.Schema != s.Escape(schema)
+		return g.Schema != "" && !slices.Equal(g.Scope(), Scope(schema))
 	}
 	if i := slices.IndexFunc(rights, isForeign); i >= 0 {
 		err = fmt.Errorf("it exists and has other rights (%s); drop it, or give the tenant another name", rights[i])
@@ -196,14 +221,18 @@ func (s Syntax) adopt(q Query, role, schema, account string) error {
 	return nil
 }
 
-// Drop drops a schema's role if there is one. The host's admin_role must be active.
-func Drop(q Query, host *config.HostPlan, schema string) error {
+// Drop drops a schema's role if there is one, and reports whether the account held it. The host's admin_role must be active.
+func Drop(q Query, host *config.HostPlan, schema string) (held bool, err error) {
 	role := host.RoleFor(schema)
 	if role == "" {
-		return nil
+		return false, nil
 	}
-	if _, err := q("DROP ROLE IF EXISTS " + Quote(role)); err != nil {
-		return fmt.Errorf("caelus: dropping role %q: %w", role, err)
+	held, err = Syntax{}.isHeld(q, role)
+	if err == nil {
+		_, err = q("DROP ROLE IF EXISTS " + Quote(role))
 	}
-	return nil
+	if err != nil {
+		return false, fmt.Errorf("caelus: dropping role %q: %w", role, err)
+	}
+	return held, nil
 }

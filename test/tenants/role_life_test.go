@@ -160,3 +160,59 @@ func TestUnderPartialRevokesCreateDoesNotEscapeTheName(t *testing.T) {
 	signUp(t, tenantOf(t, pool, name))
 	wantWall(caelus.WithSchema(t.Context(), name), t, db, name, r.Schemas[0])
 }
+
+func TestCreateGivesNoRightBackToATenant(t *testing.T) {
+	r := dbtest.New(t, 0)
+	pool, _ := h.Pool(t, withRoles(r, 1))
+	name := r.User + "_a"
+	tenant := tenantOf(t, pool, name)
+	signUp(t, tenant)
+	for _, privileges := range []string{"CREATE ROUTINE", "ALL"} {
+		r.Exec(fmt.Sprintf("REVOKE %s ON `%s\\_a`.* FROM rw_%s", privileges, r.User, name))
+		wantNumber(t, "Create", tenant.Create(t.Context()), 1007)
+		if r.Int("SELECT COUNT(*) FROM mysql.db WHERE User = ? AND Create_routine_priv = 'Y'", "rw_"+name) != 0 {
+			t.Errorf("after a revoke of %s, the role may create routines again", privileges)
+		}
+	}
+}
+
+func TestANameTooLongForAGrantIsNamedAsTheCause(t *testing.T) {
+	r := dbtest.New(t, 0)
+	pool, _ := h.Pool(t, withRoles(r, 1))
+	name := r.User + strings.Repeat("_", 32)
+	err := tenantOf(t, pool, name).Create(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "counts twice") || roleExists(r, name) {
+		t.Errorf("Create gave %v", err)
+	}
+}
+
+func TestADropThatAForeignKeyRefusesLosesNothing(t *testing.T) {
+	for name, configure := range map[string]func(*dbtest.Rig, int, ...string) caelus.Config{"one account": byPattern, "roles": withRoles} {
+		t.Run(name, func(t *testing.T) {
+			r := dbtest.New(t, 0)
+			pool, _ := h.Pool(t, configure(r, 1))
+			schema := r.User + "_a"
+			tenant := tenantOf(t, pool, schema)
+			signUp(t, tenant)
+			r.Exec(fmt.Sprintf("CREATE TABLE %[1]s.p (id INT PRIMARY KEY); CREATE TABLE %[1]s.`é` (id INT PRIMARY KEY); "+
+				"CREATE TABLE %[1]s.c (id INT, FOREIGN KEY (id) REFERENCES %[1]s.p (id))", schema))
+			// The admin role cannot see the second schema.
+			for other, parent := range map[string]string{r.User + "_b": "p", "x" + r.User: "é"} {
+				r.Exec(fmt.Sprintf("CREATE DATABASE %[1]s; CREATE TABLE %[1]s.c (id INT, FOREIGN KEY (id) REFERENCES %s.`%s` (id))", other, schema, parent))
+				err := tenant.Drop(t.Context())
+				if err == nil || !strings.Contains(err.Error(), "foreign key") {
+					t.Fatalf("with a key from %s, Drop gave %v", other, err)
+				}
+				h.Must(tenant.Exec(t.Context(), "INSERT INTO t (id) SELECT c.id FROM c, p, `é`"))(t)
+				if r.Int("SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = ? AND engine = 'InnoDB'", schema) != 4 {
+					t.Error("a table has changed its engine")
+				}
+				r.Exec("DROP DATABASE " + other)
+			}
+			h.Check(t, tenant.Drop(t.Context()))
+			if schemaExists(r, schema) || roleExists(r, schema) {
+				t.Error("the schema or its role is left")
+			}
+		})
+	}
+}
