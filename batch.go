@@ -39,7 +39,8 @@ func (b *Batch) Exec(query string, args ...any) *BatchResult {
 	return &BatchResult{b, b.add(query, args)}
 }
 
-// QueryRow adds a query for one row.
+// QueryRow adds a query for one row. A FLOAT column may come rounded to six digits, as in any query
+// without arguments, unless it is cast to DOUBLE.
 func (b *Batch) QueryRow(query string, args ...any) *BatchRow {
 	row := &BatchRow{statement: b.add(query, args), err: errNotCommitted}
 	row.statement.WantsRow = true
@@ -54,7 +55,7 @@ func (b *Batch) QueryRow(query string, args ...any) *BatchRow {
 //
 // After a deadlock or a cluster's conflict, Run sends the batch again, up to ten times in all. On a
 // connection that is in a transaction it gives [ErrBusy]. Behind a proxy, with compression, or if it is larger
-// than about half a megabyte, the batch runs as an ordinary transaction, with the same results.
+// than about half a megabyte, the batch runs as an ordinary transaction.
 func (b *Batch) Run(ctx context.Context, db Execer) error {
 	b.committed = false
 	for _, row := range b.rows {
@@ -117,6 +118,7 @@ type BatchResult struct {
 
 // Affects makes it a condition of the batch that the statement affects just n rows, as
 // RowsAffected counts them. Otherwise nothing is committed, and the error matches [ErrRowsAffected].
+// It is refused on a SELECT or a statement with RETURNING.
 func (r *BatchResult) Affects(n int64) *BatchResult {
 	r.statement.Affects, r.statement.Conditional = n, true
 	return r

@@ -23,6 +23,8 @@ type Statement struct {
 	Args []any
 	// Values are the arguments as the driver converts them, once a run has done so.
 	Values []driver.Value
+	// Clauses are as the session of the last attempt reads them.
+	Clauses sqlscan.Clauses
 	// Affects is the number of rows that it must affect, if it is Conditional.
 	Affects     int64
 	Conditional bool
@@ -39,15 +41,16 @@ func (st *Statement) Unmet() error {
 	return fmt.Errorf("%w: %d instead of %d", ErrRowsAffected, st.Affected, st.Affects)
 }
 
-// Check refuses a statement that could commit, or hide that the server has rolled back.
-func (st *Statement) Check(effects sqlscan.Effects) error {
+// Check refuses a statement that could commit, or hide that the server has rolled back,
+// and a condition on one that answers with rows, for which the server gives no count.
+func (st *Statement) Check(effects sqlscan.Effects, knowsReturning bool) error {
 	switch {
-	case effects.Has(sqlscan.NotDML | sqlscan.Several):
+	case effects.Has(sqlscan.NotDML|sqlscan.Several) || st.Clauses.Empty:
 		return errors.New("caelus: each text in a batch must be one SELECT, INSERT, UPDATE, DELETE or REPLACE")
 	case effects.Has(sqlscan.ReadsDiagnostics):
 		return errors.New("caelus: a batch cannot read ROW_COUNT() or warnings; use Affects, or the statement's result")
-	case st.Conditional && (!effects.Has(sqlscan.Writes) || st.Affects < 0):
-		return errors.New("caelus: Affects needs a statement that writes, and a number that is not negative")
+	case st.Conditional && (!st.Clauses.Modifies || knowsReturning && st.Clauses.Returning || st.Affects < 0):
+		return errors.New("caelus: Affects needs an INSERT, UPDATE, DELETE or REPLACE with no RETURNING, and a number that is not negative")
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +21,8 @@ type Spelling struct {
 }
 
 // A Script is a batch as one text. Each statement is prepared by the server, which finds its
-// placeholders. Texts and strings are hex, so neither can end a statement or hide the COMMIT.
+// placeholders. Texts and strings are hex, or quoted where no byte of theirs has a meaning in SQL's
+// quotes or is a semicolon, so neither can end a statement or hide the COMMIT.
 type Script struct {
 	Text string
 	// Steps has an entry for each statement of the text.
@@ -64,7 +66,7 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 		values = append(append(values, work[start:]...), '=')
 	}
 	for i, st := range b.Statements {
-		if len(values)+2*len(st.SQL) > limit {
+		if len(values)+2*len(st.SQL) > limit || !st.countsAreIntegers() {
 			return Script{}, false
 		}
 		work = append(work, ";PREPARE "+flight.StatementName+" FROM "...)
@@ -96,6 +98,18 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 	return Script{text, append(steps, Step{Closing, -1}, Step{Commit, -1})}, how.Charset != "" && len(text) < limit
 }
 
+// countsAreIntegers reports whether each number of rows is one. MySQL's EXECUTE converts no other type.
+func (st *Statement) countsAreIntegers() bool {
+	return !slices.ContainsFunc(st.Clauses.Counts, func(i int) bool {
+		if i >= len(st.Values) {
+			return true
+		}
+		_, signed := st.Values[i].(int64)
+		_, unsigned := st.Values[i].(uint64)
+		return !signed && !unsigned
+	})
+}
+
 func isNull(value driver.Value) bool {
 	switch v := value.(type) {
 	case []byte:
@@ -122,12 +136,7 @@ func (how Spelling) appendValue(b []byte, value driver.Value, limit int) ([]byte
 	case string:
 		return how.appendText(b, v, limit)
 	case []byte:
-		s := string(v[:min(len(v), limit)])
-		// The driver sends bytes as a string, but no literal of the character set can hold these.
-		if how.Charset == "utf8mb4" && !utf8.ValidString(s) {
-			return flight.AppendHex(append(b, "_binary "...), s), len(b)+2*len(s) <= limit
-		}
-		return how.appendText(b, s, limit)
+		return how.appendText(b, string(v[:min(len(v), limit)]), limit) // as the driver sends them
 	case json.RawMessage:
 		return how.appendValue(b, []byte(v), limit)
 	case time.Time:
@@ -139,12 +148,37 @@ func (how Spelling) appendValue(b []byte, value driver.Value, limit int) ([]byte
 }
 
 func (how Spelling) appendText(b []byte, s string, limit int) ([]byte, bool) {
-	valid := flight.IsASCII(s) || how.Charset == "latin1" || how.Charset == "binary" || how.Charset == "utf8mb4" && utf8.ValidString(s)
-	if !valid || len(b)+2*len(s) > limit {
+	switch {
+	case len(b)+2*len(s) > limit:
 		return b, false
+	case s == "": // which EMPTY_STRING_IS_NULL applies to, unlike hex
+		return append(b, "''"...), true
+	case how.Charset == "utf8mb4" && !utf8.ValidString(s):
+		return how.appendMalformed(b, s), true
 	}
+	known := how.Charset == "utf8mb4" || how.Charset == "latin1" || how.Charset == "binary" || flight.IsASCII(s)
 	b = flight.AppendHex(append(append(append(b, '_'), how.Charset...), ' '), s)
-	return append(append(append(b, " COLLATE '"...), how.Collation...), '\''), true
+	return append(append(append(b, " COLLATE '"...), how.Collation...), '\''), known
+}
+
+// appendMalformed writes bytes that are no UTF-8 as a string of that character set, which is what
+// a prepared statement takes them for. The servers allow that in quotes, and never in hex.
+func (how Spelling) appendMalformed(b []byte, s string) []byte {
+	const unquotable = "'\\;\x00"
+	b = append(b, "CONCAT("...)
+	for s != "" {
+		end := strings.IndexAny(s, unquotable)
+		if end < 0 {
+			end = len(s)
+		}
+		if end > 0 {
+			b = append(append(append(b, '\''), s[:end]...), "',"...)
+		}
+		rest := strings.TrimLeft(s[end:], unquotable)
+		b = append(flight.AppendHex(append(b, "_utf8mb4 "...), s[end:len(s)-len(rest)]), ',')
+		s = rest
+	}
+	return append(append(append(b[:len(b)-1], ") COLLATE '"...), how.Collation...), '\'')
 }
 
 // timeText is what the driver sends for a time.

@@ -69,7 +69,8 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 	for i, st := range b.Statements {
 		b.Failed = i
 		one := attempt{sql: st.SQL, effects: sqlscan.Scan(st.SQL, s.scanMode())}
-		err := st.Check(one.effects)
+		st.Clauses = sqlscan.FindClauses(st.SQL, s.scanMode())
+		err := st.Check(one.effects, s.conn.Product == dialect.MariaDB)
 		if i > 0 {
 			one.effects &^= sqlscan.ReadsPrevious
 		}
@@ -102,7 +103,8 @@ func (s *Session) settleScript(a *attempt, b *batch.Batch, step batch.Step, err 
 	case step.Kind == batch.Opening && s.conn.Means(err, dialect.Syntax):
 		return s.endUnsent(outcome.Retry(outcome.Unguardable, err))
 	case step == batch.Step{Kind: batch.Prepare} && s.conn.Means(err, dialect.TooManyStatements):
-		return s.endUnsent(s.makeRoom(err))
+		s.makeRoom(err) // for later batches; an ordinary transaction may need none
+		return s.endUnsent(outcome.Retry(outcome.Unguardable, err))
 	}
 	a.commits = false
 	out := s.settle(a, err, false)

@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"regexp"
+	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -24,8 +23,6 @@ var columnTypes = []string{
 	"VARCHAR(60) COLLATE utf8mb4_bin", "VARBINARY(60)", "BLOB", "DATETIME(6)", "DATE", "TIME(3)", "JSON", "BIT(8)", "ENUM('a','7')", "YEAR",
 }
 
-var holdsText = regexp.MustCompile(`VARCHAR|JSON|ENUM`)
-
 func arguments(random *rand.Rand) []any {
 	noise := make([]byte, 16)
 	for i := range noise {
@@ -35,7 +32,7 @@ func arguments(random *rand.Rand) []any {
 		nil, []byte(nil), true, false, 0, 7, -7, 20200102030405, int64(math.MinInt64), uint64(7), uint64(math.MaxUint64), random.Int64(),
 		0.0, 1.5, 0.1, float32(0.1), -1e300, 7.0, random.NormFloat64(),
 		"", "7", "007", "7.50", "1e3", "a", "A ", "é", "😀", `\'"; COMMIT -- ?`, "a\x00b", "\xbf\x5c\x27", `{"a": 1}`, "2020-01-02 03:04:05", "3:04:05",
-		[]byte{}, []byte("7"), []byte("A"), []byte("é"), noise, json.RawMessage(`[1]`), sql.NullString{String: "a", Valid: true},
+		[]byte{}, []byte("7"), []byte("A"), []byte("é"), noise, []byte("caf\xe9"), []byte("\x00\xf0'\\;\xc3"), json.RawMessage(`[1]`), sql.NullString{String: "a", Valid: true},
 		time.Time{}, time.Date(2020, 1, 2, 0, 0, 0, 0, time.UTC), time.Unix(random.Int64N(2e9), random.Int64N(1e9)),
 	}
 }
@@ -72,9 +69,7 @@ func TestEachTypeIsStoredAndMatchedAsInAPreparedStatement(t *testing.T) {
 				store, stored := "INSERT INTO "+table+" VALUES (?, ?)", "SELECT HEX(CAST(c AS BINARY)) FROM "+table+" WHERE id=?"
 				match := "SELECT GROUP_CONCAT(id ORDER BY id) FROM " + table + " WHERE c=?"
 				for id, arg := range arguments(random) {
-					// Bytes that are no UTF-8 go as binary, which a column of text takes in its own way.
-					bytes, _ := arg.([]byte)
-					if !utf8.Valid(bytes) && holdsText.MatchString(columnType) || h.Soak(t) == 0 && seed > 0 && random.IntN(4) > 0 {
+					if h.Soak(t) == 0 && seed > 0 && random.IntN(4) > 0 {
 						continue
 					}
 					var got, want [2]sql.NullString
@@ -98,5 +93,63 @@ func TestEachTypeIsStoredAndMatchedAsInAPreparedStatement(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestBinaryArgumentsTakeOneTripAndAreStringsAsInAPreparedStatement(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"TRADITIONAL", "NO_BACKSLASH_ESCAPES"} {
+		s := newShop(t, 1, "sql_mode="+mode)
+		const query = "SELECT CONCAT_WS(' ', HEX(?), COLLATION(?), who=?) FROM t WHERE id=1 LIMIT ?"
+		var every []byte
+		for i := range 256 {
+			every = append(every, 0xf0, byte(i), byte(i))
+		}
+		args := []any{every, string(every), []byte{0xff}, []byte("\\\xc3'"), []byte{}}
+		got := make([]string, len(args))
+		var b caelus.Batch
+		for i, arg := range args {
+			b.QueryRow(query, arg, arg, arg, 1).Scan(&got[i])
+		}
+		s.Relay.Record()
+		h.Check(t, b.Run(s.in[0], s.db))
+		if !strings.Contains(fmt.Sprint(s.Relay.Commands()), "USING @caelus_") {
+			t.Errorf("under %s the batch ran as an ordinary transaction", mode)
+		}
+		stock := h.Open(t, "mysql", s.DSN(s.Schemas[0], "sql_mode="+mode))
+		for i, arg := range args {
+			var want string
+			h.Check(t, stock.QueryRow(query, arg, arg, arg, 1).Scan(&want))
+			if got[i] != want {
+				t.Errorf("under %s, %x gave %s; prepared, %s", mode, arg, got[i], want)
+			}
+		}
+	}
+}
+
+func TestAnEmptyStringIsNullWhereTheModeSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 1)
+	if s.Server.IsMySQL() {
+		t.Skip("only MariaDB has the mode")
+	}
+	var b caelus.Batch
+	var nulls int
+	b.QueryRow("SELECT ISNULL(?)+ISNULL(?)", "", []byte{}).Scan(&nulls)
+	h.Check(t, b.Run(caelus.WithVars(s.in[0], map[string]any{"sql_mode": "EMPTY_STRING_IS_NULL"}), s.db))
+	if nulls != 2 {
+		t.Errorf("%d of 2 empty arguments were NULL", nulls)
+	}
+}
+
+func TestANumberOfRowsMayBeAString(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 1)
+	var b caelus.Batch
+	var id int
+	b.QueryRow("SELECT id FROM t WHERE id>? ORDER BY id LIMIT ? OFFSET ?", 1, 1, "4").Scan(&id)
+	h.Check(t, b.Run(s.in[0], s.db))
+	if id != 6 {
+		t.Errorf("got row %d", id)
 	}
 }

@@ -139,7 +139,7 @@ func TestAnErrorInAnyStatementRollsBackAll(t *testing.T) {
 			sql  string
 			args []any
 		}{
-			{"INSERT INTO t (id) VALUES (?)", []any{1}}, {"SELECT missing", nil}, {"SELECT FROM", nil}, {"", nil}, {"SELECT ?, ?", []any{1}},
+			{"INSERT INTO t (id) VALUES (?)", []any{1}}, {"SELECT missing", nil}, {"SELECT FROM", nil}, {"", nil}, {"-- nothing", nil}, {"SELECT ?, ?", []any{1}},
 			{"SELECT ?", []any{struct{}{}}}, {"SELECT (SELECT id FROM t u WHERE u.id<=t.id/50) FROM t", nil},
 			{"COMMIT", nil}, {"CREATE TABLE x (i INT)", nil}, {"CALL p()", nil}, {"DO 1", nil}, {"SET autocommit=1", nil}, {"SELECT 1; COMMIT", nil},
 			{"SELECT 1 /*", nil}, {"/*!50000 COMMIT */", nil}, {"SELECT ROW_COUNT()", nil},
@@ -160,6 +160,38 @@ func TestAnErrorInAnyStatementRollsBackAll(t *testing.T) {
 		}
 		h.Check(t, newCheckout().Run(s.in[0], s.db))
 	})
+}
+
+func TestAffectsIsRefusedOnAStatementThatAnswersWithRows(t *testing.T) {
+	eachPath(t, func(t *testing.T, s *shop) {
+		for _, query := range []string{"DELETE FROM t WHERE id=2 RETURNING id", "SELECT v FROM t WHERE id=2 FOR UPDATE", "SELECT @v:=1"} {
+			for n := range int64(2) {
+				c := newCheckout()
+				c.Exec(query).Affects(n)
+				err := c.Run(s.in[0], s.db)
+				wantFailureOf(t, err, 4)
+				if errors.Is(err, caelus.ErrRowsAffected) || s.sold(0) != 0 {
+					t.Errorf("%s with Affects(%d) gave %v", query, n, err)
+				}
+			}
+		}
+		if s.Server.IsMySQL() { // where it may be a name
+			var b caelus.Batch
+			b.Exec("UPDATE t returning SET v=7 WHERE id=2").Affects(1)
+			h.Check(t, b.Run(s.in[0], s.db))
+		}
+	})
+}
+
+func TestABatchNeedsNoPreparedStatementUnderPrepareClient(t *testing.T) {
+	s := newShop(t, 1, "pool_prepare=client")
+	s.SetGlobal("max_prepared_stmt_count", "0")
+	for range 2 {
+		h.Check(t, newCheckout().Run(s.in[0], s.db))
+	}
+	if sold := s.sold(0); sold != 2 {
+		t.Errorf("2 checkouts sold %d", sold)
+	}
 }
 
 func TestAMissingRowOrAFailedScanIsNoErrorOfRun(t *testing.T) {
