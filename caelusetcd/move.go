@@ -73,8 +73,16 @@ func UndoMove(ctx context.Context, client *clientv3.Client, prefix, schema strin
 // DropOldCopy drops the data that a finished move left on a host. An empty fence stays
 // there, which a later move back to that host replaces.
 func DropOldCopy(ctx context.Context, client *clientv3.Client, prefix, schema, host string, options ...Option) error {
-	s := store.New(client, prefix)
-	v, err := readView(ctx, s, gather(options))
+	return dropCopy(ctx, store.New(client, prefix), schema, host, gather(options), false)
+}
+
+// DropLastCopy is [DropOldCopy] for a schema that has been dropped, as [caelus.Shard.DropLastCopy] describes.
+func DropLastCopy(ctx context.Context, client *clientv3.Client, prefix, schema, host string, options ...Option) error {
+	return dropCopy(ctx, store.New(client, prefix), schema, host, gather(options), true)
+}
+
+func dropCopy(ctx context.Context, s store.Store, schema, host string, o options, last bool) error {
+	v, err := readView(ctx, s, o)
 	if err != nil {
 		return err
 	}
@@ -85,7 +93,12 @@ func DropOldCopy(ctx context.Context, client *clientv3.Client, prefix, schema, h
 	if err != nil {
 		return err
 	}
-	if err := move.DropOldCopy(ctx, schema, old, home); err != nil {
+	if last {
+		err = move.DropLastCopy(ctx, schema, old, home, v.plan.Hosts)
+	} else {
+		err = move.DropOldCopy(ctx, schema, old, home)
+	}
+	if err != nil {
 		return err
 	}
 	return updateRecord(ctx, s, schema, etcdWithin, func(r *moveRecord) error {

@@ -14,7 +14,7 @@ import (
 
 // A moveRecord is what etcd keeps of a schema that has been moved, or is moving.
 type moveRecord struct {
-	// Home overrides the file. It is empty until a move has finished.
+	// Home overrides the file. It is empty until a move has finished, and once that host has left the file.
 	Home string `json:"home,omitempty"`
 	// OldCopies are the hosts that still have the data that it left there.
 	OldCopies []string `json:"old_copies,omitempty"`

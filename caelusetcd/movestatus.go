@@ -16,6 +16,7 @@ import (
 type MoveStatus struct {
 	Schema string
 	// Host is where it lives, and OldCopies are the hosts that [DropOldCopy] has yet to clear.
+	// Host is empty once it has been retired or renamed, and the file places the schema again.
 	Host      string
 	OldCopies []string
 	// To and Step are set while a move is unfinished. Abandoned means that its mover has gone.
@@ -47,7 +48,7 @@ func Moves(ctx context.Context, client *clientv3.Client, prefix string) ([]MoveS
 			}
 			status.Host, status.To, status.Step, status.Abandoned = cmp.Or(r.Home, r.Move.From), r.Move.To, string(r.Move.Step), !alive
 		}
-		if status.Host != "" { // or else its only move was undone
+		if status.Host != "" || len(status.OldCopies) > 0 { // or else no move has left a trace
 			all = append(all, status)
 		}
 	}

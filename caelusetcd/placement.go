@@ -3,6 +3,8 @@ package caelusetcd
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/caelus/caelus/caelusetcd/internal/store"
 	"github.com/caelus/caelus/internal/config"
@@ -17,7 +19,7 @@ type view struct {
 }
 
 // newView puts each moved schema of a file's plan on the host that its record names.
-// A schema that is moving stays on its source.
+// A schema that is moving stays on its source, and one whose host has left the file follows the file.
 func newView(filePlan *config.Plan, state *store.State) (*view, error) {
 	records, err := moveRecords(state)
 	if err != nil {
@@ -25,7 +27,7 @@ func newView(filePlan *config.Plan, state *store.State) (*view, error) {
 	}
 	homes := map[string]string{}
 	for schema, r := range records {
-		if r.Home != "" {
+		if _, ok := filePlan.HostIndex(r.Home); ok {
 			homes[schema] = r.Home
 		}
 		if r.Move == nil {
@@ -41,6 +43,11 @@ func newView(filePlan *config.Plan, state *store.State) (*view, error) {
 		return nil, err
 	}
 	return &view{state, records, plan}, nil
+}
+
+// mayHaveHost also says yes if any host is named by a variable, whose value the members alone may know.
+func mayHaveHost(unexpanded *config.Plan, name string) bool {
+	return slices.ContainsFunc(unexpanded.Hosts, func(h *config.HostPlan) bool { return h.Name == name || strings.Contains(h.Name, "${") })
 }
 
 func readView(ctx context.Context, s store.Store, o options) (*view, error) {

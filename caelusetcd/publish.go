@@ -36,17 +36,49 @@ func Publish(ctx context.Context, client *clientv3.Client, prefix string, file [
 	s := store.New(client, prefix)
 	for {
 		state, err := gather(options).check(ctx, s, file)
-		if err != nil || bytes.Equal(state.File, file) {
+		if err != nil {
 			return err
+		}
+		if bytes.Equal(state.File, file) {
+			return gather(options).forgetLostHomes(ctx, s, state)
 		}
 		reply, err := s.Txn(ctx).If(s.Unchanged(state)).Then(clientv3.OpPut(s.ConfigKey(), string(file))).Commit()
 		if err != nil {
 			return fmt.Errorf("caelusetcd: publish under %s: %w", prefix, err)
 		}
 		if reply.Succeeded {
-			return nil
+			return gather(options).forgetLostHomes(ctx, s, &store.State{File: file, Version: state.Version + 1, Moves: state.Moves})
 		}
 	}
+}
+
+// forgetLostHomes clears the homes that the published file has no host for. They place
+// nothing now, but would again if a later host took the name.
+func (o options) forgetLostHomes(ctx context.Context, s store.Store, state *store.State) error {
+	if len(state.Moves) == 0 {
+		return nil
+	}
+	plan, err := o.filePlan(config.LoadUnexpanded, newFileName, state.File)
+	if err != nil {
+		return err
+	}
+	records, err := moveRecords(state)
+	if err != nil {
+		return err
+	}
+	sameFile := clientv3.Compare(clientv3.Version(s.ConfigKey()), "=", state.Version)
+	for schema, r := range records {
+		if r.Home == "" || mayHaveHost(plan, r.Home) {
+			continue
+		}
+		r.Home = ""
+		key := s.MoveKey(schema)
+		sameRecord := clientv3.Compare(clientv3.ModRevision(key), "=", state.Moves[schema].ModRevision)
+		if _, err := s.Txn(ctx).If(sameFile, sameRecord).Then(clientv3.OpPut(key, store.Encode(r))).Commit(); err != nil {
+			return fmt.Errorf("caelusetcd: the file is published, but the moves still name a host that it lacks; publish it again: %w", err)
+		}
+	}
+	return nil
 }
 
 // Check returns the error that [Publish] would, and changes nothing.

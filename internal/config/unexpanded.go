@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,19 +45,24 @@ func standIn(key, text string) string {
 	return cmp.Or(row.fallback, none)
 }
 
-// CheckNoPassword returns a [*FileError] if any dsn in a file spells out a password, even one that nothing uses.
+// CheckNoPassword returns a [*FileError] if any DSN in a file spells out a password, even one in a comment or that nothing uses.
 func CheckNoPassword(name string, text []byte) error {
 	root, err := parseYAML(text)
 	if err == nil {
-		err = findPassword(root)
+		err = cmp.Or(findPassword(root), findPasswordInComments(string(text)))
 	}
 	return inFile(name, err)
 }
 
+var errPassword = errors.New("holds a password, which anyone who can read the file would see; write app:${DB_PASSWORD}@/, or use password_file")
+
 func findPassword(n *yaml.Node) error {
 	for i, child := range n.Content {
 		if n.Kind == yaml.MappingNode && i%2 == 1 && n.Content[i-1].Value == "dsn" && hasPassword(child.Value) {
-			return field{"dsn", child}.wrong(errors.New("holds a password, which anyone who can read the file would see; write app:${DB_PASSWORD}@/, or use password_file"))
+			return field{"dsn", child}.wrong(errPassword)
+		}
+		if mentionsPassword(child.Value) {
+			return &FileError{Line: child.Line, Err: errPassword}
 		}
 		if err := findPassword(child); err != nil {
 			return err
@@ -64,14 +71,40 @@ func findPassword(n *yaml.Node) error {
 	return nil
 }
 
-// hasPassword does not count on the DSN being whole, as a variable may hold the rest.
-func hasPassword(dsn string) bool {
-	literal := reference.ReplaceAllStringFunc(strings.TrimSpace(dsn), func(match string) string {
+// findPasswordInComments reads the text itself, since the parser does not keep every comment.
+func findPasswordInComments(text string) error {
+	for i, line := range strings.Split(text, "\n") {
+		_, comment, _ := strings.Cut(line, "#")
+		if mentionsPassword(comment) {
+			return &FileError{Line: i + 1, Err: fmt.Errorf("a comment %w", errPassword)}
+		}
+	}
+	return nil
+}
+
+var (
+	urlScheme = regexp.MustCompile(`\w://`)
+	// A login is known by the word dsn before it, or by the slash or the address after it.
+	loginWithPassword = regexp.MustCompile(`dsn["']?: +[^\s:@]*:[^@]+@|(?:^|[^"']):[^\s@]\S*@[\w.:-]*[(/]`)
+)
+
+// mentionsPassword reports whether free text has a DSN with a password.
+func mentionsPassword(text string) bool {
+	return strings.Contains(text, "@") && loginWithPassword.MatchString(urlScheme.ReplaceAllString(withoutVariables(text), ""))
+}
+
+func withoutVariables(text string) string {
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
 		if isVariable(match) {
 			return ""
 		}
 		return match
 	})
+}
+
+// hasPassword does not count on the DSN being whole, as a variable may hold the rest.
+func hasPassword(dsn string) bool {
+	literal := withoutVariables(strings.TrimSpace(dsn))
 	parts, err := login.Split(literal)
 	if err != nil || strings.Contains(parts.Schema, "@") {
 		_, rest, _ := strings.Cut(literal, ":")

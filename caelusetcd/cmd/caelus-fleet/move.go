@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +83,7 @@ func runMove(ctx context.Context, etcd *etcdFlags, con *cli.Console, schema stri
 
 func describeHome(schema string, moves []caelusetcd.MoveStatus) string {
 	i := slices.IndexFunc(moves, func(m caelusetcd.MoveStatus) bool { return m.Schema == schema })
-	if i < 0 {
+	if i < 0 || moves[i].Host == "" {
 		return "Done."
 	}
 	text := fmt.Sprintf("%s lives on %s.", schema, moves[i].Host)
@@ -95,6 +96,7 @@ func describeHome(schema string, moves []caelusetcd.MoveStatus) string {
 type dropOldCopyCommand struct {
 	Schema string `arg:"" help:"The schema that has moved."`
 	Host   string `arg:"" help:"The name of the host that it left."`
+	Last   bool   `help:"The schema has been dropped, and this may be the last of its data."`
 }
 
 func (c *dropOldCopyCommand) Run(ctx context.Context, etcd *etcdFlags, con *cli.Console) error {
@@ -103,10 +105,14 @@ func (c *dropOldCopyCommand) Run(ctx context.Context, etcd *etcdFlags, con *cli.
 		return err
 	}
 	defer client.Close()
-	if err := caelusetcd.DropOldCopy(ctx, client, etcd.Prefix, c.Schema, c.Host); err != nil {
+	drop, fence := caelusetcd.DropOldCopy, " An empty fence stays there."
+	if c.Last {
+		drop, fence = caelusetcd.DropLastCopy, ""
+	}
+	if err := drop(ctx, client, etcd.Prefix, c.Schema, c.Host); err != nil {
 		return err
 	}
-	con.Note("Dropped the old copy of %s on %s. An empty fence stays there.", c.Schema, c.Host)
+	con.Note("Dropped the old copy of %s on %s.%s", c.Schema, c.Host, fence)
 	return nil
 }
 
@@ -136,7 +142,7 @@ func (movesCommand) Run(ctx context.Context, etcd *etcdFlags, con *cli.Console) 
 		if m.Abandoned {
 			state += ", abandoned: resume or undo it"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", m.Schema, m.Host, strings.Join(m.OldCopies, ","), state)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", m.Schema, cmp.Or(m.Host, "as in the file"), strings.Join(m.OldCopies, ","), state)
 	}
 	return table.Flush()
 }
