@@ -51,22 +51,24 @@ func (p *Pool[T]) limitOf(schema string) int {
 	return 0
 }
 
-// applySchemaLimits also confines a schema with stuck connections. Each of them keeps one
-// more place free for its neighbours, so once they hold half of the cap it gets no more.
+// applySchemaLimits also confines the schemas with stuck connections. Each of those keeps one more
+// place free for the neighbours, so once they hold half of the cap their schemas get no more.
 func (p *Pool[T]) applySchemaLimits() {
 	q := &p.queue
 	q.demand = 0
-	anyStuck := false
+	stuck := 0
+	for _, t := range q.tenants {
+		stuck += t.stuck
+	}
 	for schema, t := range q.tenants {
 		t.limit = p.limitOf(schema)
 		if t.stuck > 0 {
-			anyStuck = true
-			t.limit = min(cmp.Or(t.limit, math.MaxInt), max(p.Cap()-t.stuck, t.stuck))
+			t.limit = min(cmp.Or(t.limit, math.MaxInt), t.stuck+max(p.Cap()-2*stuck, 0))
 		}
 		q.demand += t.demand()
 	}
-	p.anyStuck.Store(anyStuck)
-	p.restricts.Store(anyStuck || p.limits.Load().PerSchema != nil)
+	p.anyStuck.Store(stuck > 0)
+	p.restricts.Store(stuck > 0 || p.limits.Load().PerSchema != nil)
 }
 
 // Restricts reports whether some schema has a limit, so that every borrower must ask Keep.

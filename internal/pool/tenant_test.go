@@ -152,6 +152,21 @@ func TestEachStuckConnectionKeepsAPlaceForTheNeighbours(t *testing.T) {
 	}
 }
 
+func TestSchemasWithStuckConnectionsShareOneHalfOfTheCap(t *testing.T) {
+	inBubble(t, limits(4), func(_ *testing.T, r *rig) {
+		releaseAll(r.takeMany(4))
+		r.set(func() { r.onClose = func() { time.Sleep(5 * time.Second) } })
+		r.takeAs(in("a")).strand()
+		r.takeAs(in("b")).strand()
+		moreA := r.loop(2, ms, call{Request: in("a"), hold: time.Second})
+		moreB := r.loop(2, ms, call{Request: in("b"), hold: time.Second})
+		r.wantLoads(map[string]SchemaLoad{"a": {1, 2}, "b": {1, 2}})
+		time.Sleep(6 * time.Second)
+		moreA()
+		moreB()
+	})
+}
+
 func TestAStuckLeaseThatEndsAfterAllLiftsTheLimit(t *testing.T) {
 	inBubble(t, limits(2), func(_ *testing.T, r *rig) {
 		l := r.takeAs(in("a"))
