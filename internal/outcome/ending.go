@@ -40,7 +40,7 @@ func (e *Ending) Outcome(server *dialect.Facts) (out Outcome, abortsTx bool) {
 		return e.ofRefusal(server), false
 	}
 	// A kill can cut a result short, end a wait for a replica, or be swallowed, and still leave an OK.
-	stored := e.Effects.Has(MayStore) && (!e.HasRows || e.Effects.Has(MayWrite))
+	stored := e.Effects.Has(MayStore|sqlscan.MayCommit) && (!e.HasRows || e.Effects.Has(MayWrite))
 	killMatters := e.Effects.Has(sqlscan.HidesKill|sqlscan.Calls) || stored && e.Commits
 	if (!e.Killed || !killMatters) && (!e.HasRows || e.Cause == nil) {
 		return OK, false

@@ -22,7 +22,9 @@ func TestOnlyWhatIsCertainIsDoneOrRefused(t *testing.T) {
 	}{
 		"an OK before any kill":              {write, Ending{Commits: true, Cause: cause}, Done, false},
 		"an OK after a kill":                 {write, Ending{Commits: true, Cause: cause, Killed: true}, Unknown, false},
-		"the same in a transaction":          {write, Ending{InTx: true, Cause: cause, Killed: true}, Done, false},
+		"an OK for a BEGIN, which commits":   {"BEGIN", Ending{Commits: true, Cause: cause, Killed: true}, Unknown, false},
+		"an OK for a SET that commits":       {"SET autocommit=1", Ending{Commits: true, Cause: cause, Killed: true}, Unknown, false},
+		"an OK in a transaction":             {write, Ending{InTx: true, Cause: cause, Killed: true}, Done, false},
 		"a kill that stops a write":          {write, Ending{Commits: true, Err: killed, Cause: cause, Killed: true}, Refused, false},
 		"a kill that stops a procedure":      {call, Ending{Commits: true, Err: killed, Cause: cause, Killed: true}, Unknown, false},
 		"a kill that ends a sleep":           {"DO SLEEP(9)", Ending{Commits: true, Cause: cause, Killed: true}, Refused, false},
