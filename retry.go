@@ -27,6 +27,9 @@ func InTx(ctx context.Context, db TxBeginner, opts *sql.TxOptions, fn func(*sql.
 	return repeat.Until(ctx, func() (bool, error) {
 		var report repeat.TxReport
 		err := inOneTx(repeat.WithTxReport(ctx, &report), db, opts, fn)
+		if report.Partial() && SafeToRetry(err) { // fn's error may be from outside the transaction
+			err = repeat.MarkPartial(err)
+		}
 		return isDeadlock(err) && report.Repeatable(), err
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/repeat"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -43,6 +44,9 @@ func (l Lease) do(ctx context.Context, intent borrow.Intent, caution *session.Ca
 			return last, true, nil
 		}
 		if err := l.whyNotAgain(ctx, loan, out, &t); err != nil {
+			if last.Partial() {
+				err = repeat.MarkPartial(err)
+			}
 			return last, true, err
 		}
 		if last.Lost() {

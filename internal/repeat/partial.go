@@ -58,6 +58,9 @@ func WithTxReport(ctx context.Context, r *TxReport) context.Context {
 // Repeatable reports whether the transaction was the pool's, and ran nothing that can commit.
 func (r *TxReport) Repeatable() bool { return r.begun.Load() && !r.partial.Load() }
 
+// Partial reports whether the transaction ran something that can commit.
+func (r *TxReport) Partial() bool { return r.partial.Load() }
+
 // ReportIn returns a context's report, or nil.
 func ReportIn(ctx context.Context) *TxReport {
 	r, _ := ctx.Value(reportKey{}).(*TxReport)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -76,7 +77,10 @@ func (s *Session) endWork() {
 		s.tx.State = txstate.Begun
 	}
 	if s.tx.Open() { // closing would roll back too, but only in the server's own time
-		_ = s.rollback(s.server.Plan().DialTimeout) // a failure loses the connection
+		err := s.rollback(s.server.Plan().DialTimeout) // a failure loses the connection
+		if dialect.Number(err) == inXABranch {
+			s.awaitDetachedBranch()
+		}
 	}
 	if s.writes != nil {
 		s.SettleWrites(s.writes)
@@ -84,11 +88,25 @@ func (s *Session) endWork() {
 	s.cache.TablesMayChange()
 }
 
+// inXABranch is the refusal of a ROLLBACK in one.
+const inXABranch = 1399
+
+// awaitDetachedBranch closes the connection, and waits until its thread has ended. Before that,
+// MariaDB refuses another session's XA COMMIT, or for an instant accepts it and commits nothing.
+func (s *Session) awaitDetachedBranch() {
+	s.conn.Close()
+	ctx, cancel := context.WithTimeout(background, s.cleaningTime())
+	defer cancel()
+	for running := true; running; time.Sleep(time.Millisecond) {
+		running, _ = s.victim.Running(ctx) // a server that cannot be asked is not waited for
+	}
+}
+
 // Park ends a call's hold on the lease, and reports whether the lease should go on. Under
-// strict_sessions: false, one that has only set up its session stays for the next call.
+// strict_sessions: false, one whose only statement has changed its session stays for the next call.
 func (s *Session) Park() bool {
-	beginsOrSwitches := s.did.Has(sqlscan.SwitchesSchema|sqlscan.SetsAutocommit) || s.conn.InTransaction() && !s.tx.Open()
-	first := s.statements == 1 && (s.setUp != "" || s.assigned) && !beginsOrSwitches
+	begins := s.did.Has(sqlscan.SetsAutocommit) && (s.conn.Proxied || !s.conn.Autocommits()) || s.conn.InTransaction() && !s.tx.Open()
+	first := s.statements == 1 && s.changed && !begins && !s.did.Has(sqlscan.SwitchesSchema)
 	if !first && !s.parked || s.server.Plan().StrictSessions || s.want != nil && s.variables.Lasting() {
 		return false
 	}

@@ -133,7 +133,7 @@ func (s *Session) awaitGuard(link flight.Link, single bool) outcome.Outcome {
 // recordGuard takes what the server has confirmed of the flight's reset and guard.
 func (s *Session) recordGuard() {
 	f := &s.flight
-	if s.foundOne = false; len(f.Guard) == 0 {
+	if len(f.Guard) == 0 {
 		return
 	}
 	s.debt.Pay(f, &s.due)
@@ -155,7 +155,7 @@ func (s *Session) recordStep(kind flight.Kind) {
 	switch kind {
 	case flight.Set:
 		if due.Restore != "" {
-			s.autocommit = borrow.Autocommit
+			s.autocommit, s.foundOne = borrow.Autocommit, true
 		}
 		if due.Variables != "" {
 			s.variables.Changed(s.want)
@@ -192,6 +192,7 @@ func (s *Session) recordStep(kind flight.Kind) {
 func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	f, err := &s.flight, step.Err
 	s.conn.IDs.Lose()
+	s.foundOne = false
 	if step == &f.Reset {
 		return s.cannotRestore(err)
 	}

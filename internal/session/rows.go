@@ -84,9 +84,10 @@ func (r *Rows) counted(err error) error {
 	return r.advanced(err)
 }
 
-// mayFindOne reports whether FOUND_ROWS() is 1 if the query has no more rows.
+// mayFindOne reports whether FOUND_ROWS() is 1 if the query has no more rows. It must have been 1
+// before, since MariaDB leaves it alone for some rows, such as the COUNT(*) of nothing.
 func (r *Rows) mayFindOne() bool {
-	return r.read == 1 && !r.effects.Has(sqlscan.CountsMore|sqlscan.Writes|sqlscan.NotDML|sqlscan.Several)
+	return r.afterOne && r.read == 1 && !r.effects.Has(sqlscan.CountsMore|sqlscan.Writes|sqlscan.NotDML|sqlscan.Several)
 }
 
 // advanced ends the statement if that read was its last, or if it was cancelled:

@@ -34,6 +34,10 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 	if broken && a.effects.Has(outcome.MayWrite|outcome.MayStore) {
 		s.watch.Orphan()
 	}
+	var reply txstate.Reply
+	if err == nil {
+		reply = s.replyTo(a)
+	}
 	end := s.endWatch()
 	ending := outcome.Ending{Effects: a.effects, InTx: a.inTx, Commits: a.commits, HasRows: hasRows, Err: err, Cause: end.Cause, Killed: end.Killed}
 	if broken || err != nil && s.phase == lost {
@@ -52,8 +56,6 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 	if err != nil {
 		return s.noteRefusal(a, err, out)
 	}
-	reply := txstate.Reply{InTransaction: s.conn.InTransaction()}
-	reply.Warned, reply.CountsWarnings = s.conn.Warned()
 	if s.tx.Succeeded(a.effects, reply) && a.effects.Has(outcome.MayWrite) && a.effects.Has(outcome.MayStore) {
 		return outcome.Doubt(s.abortion())
 	}
@@ -63,6 +65,16 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 		s.noteSetUp(a)
 	}
 	return out
+}
+
+// replyTo returns what a statement's OK says of its transaction. It may ask the server, so the call must be under watch.
+func (s *Session) replyTo(a *attempt) txstate.Reply {
+	reply := txstate.Reply{InTransaction: s.conn.InTransaction()}
+	reply.Warned, reply.CountsWarnings = s.conn.Warned()
+	if s.tx.MayHaveCommitted(a.effects, reply) {
+		reply.Warned = s.warnedOfRollback(reply.Warned)
+	}
+	return reply
 }
 
 func (s *Session) noteRefusal(a *attempt, err error, out outcome.Outcome) outcome.Outcome {

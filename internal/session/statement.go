@@ -75,6 +75,7 @@ type attempt struct {
 	inTx     bool      // the server has a transaction open for it, or its guard opens one
 	commits  bool      // it can commit by itself
 	partial  bool      // if it fails, some work may be committed all the same
+	afterOne bool      // FOUND_ROWS() was 1 before it
 	began    time.Time // zero unless it is traced
 }
 
@@ -274,8 +275,10 @@ func (s *Session) sent(a *attempt) {
 	s.statements++
 	s.counts.Statements.Add(1)
 	s.did |= a.effects
+	a.afterOne, s.foundOne = s.foundOne, false
 	a.inTx, a.commits = s.tx.Sent(a.effects)
-	a.partial = s.tx.Partial || a.effects.Has(outcome.InParts) && !a.inTx
+	endsTxByHand := a.effects.Has(sqlscan.MayCommit) && a.effects.Has(sqlscan.NeedsSchema) && s.conn.InTransaction()
+	a.partial = s.tx.Partial || !a.inTx && (a.effects.Has(outcome.InParts) || endsTxByHand)
 	if s.tx.Partial {
 		repeat.ReportIn(s.txContext).NotePartial()
 	}

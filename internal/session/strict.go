@@ -1,11 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/caelus/caelus/internal/borrow"
+	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
 )
@@ -33,6 +37,9 @@ func (s *Session) admit(st *Statement, effects sqlscan.Effects) error {
 	}
 	switch {
 	case effects.Has(sqlscan.ReadsPrevious) && s.statements == 0 && (s.unprepared == "" || !effects.Has(sqlscan.ReadsDiagnostics)):
+		if s.debt.Has(flight.OwesReset) { // not even luck can give the right answer
+			return s.stateError(readsPrevious, st.SQL)
+		}
 		return s.strictly(&s.shared.warned.previous, readsPrevious, st.SQL)
 	case effects.Has(sqlscan.SetsUp) && st.Alone:
 		return s.strictly(&s.shared.warned.setUp, loneSetUp, st.SQL)
@@ -61,7 +68,7 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 		return nil
 	}
 	for _, name := range sqlscan.Inputs(sql, s.scanMode()) {
-		if !s.want.Has(name) && !s.variables.Assigns(name) && s.shared.dropped.Has(s.Schema.Load().Name, name, effects.Has(sqlscan.Calls)) {
+		if !s.want.Has(name) && !s.variables.Assigns(name) && s.shared.dropped.Has(s.Schema.Load().Name, name, s.sourceOf(sql)) {
 			return s.Explain(outcome.ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
 				"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
 		}
@@ -69,24 +76,39 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 	return nil
 }
 
+const maxAssigners = 64
+
 // noteSetUp takes a statement that has succeeded.
 func (s *Session) noteSetUp(a *attempt) {
 	if a.effects.Has(sqlscan.SetsUp) && !s.tx.Open() {
 		s.setUp = a.sql
 	}
-	s.assigned = s.assigned || a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp)
+	s.changed = s.changed || a.effects.Has(sqlscan.Changes)
+	assigns := a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp)
+	if assigns && (s.statements == 1 || s.parked) && len(s.assigners) < maxAssigners && !slices.Contains(s.assigners, a.sql) {
+		s.assigners = append(s.assigners, a.sql)
+	}
 }
 
 // noteDroppedVariables takes a lease that is ending. If it has had no statement to read what it assigned, a later one may try.
 func (s *Session) noteDroppedVariables() {
-	if !s.assigned || s.statements > 1 && !s.parked {
+	if s.statements > 1 && !s.parked {
 		return
 	}
-	for _, name := range s.variables.Assignments() {
-		if !s.want.Has(name) && s.conn.Origin.Values[name] == "" {
-			s.shared.dropped.Add(s.Schema.Load().Name, name, s.did.Has(sqlscan.Calls))
+	for _, sql := range s.assigners {
+		names, _ := sqlscan.Variables(sql, s.scanMode())
+		source := s.sourceOf(sql)
+		for _, name := range names {
+			if !s.want.Has(name) && s.conn.Origin.Values[name] == "" {
+				s.shared.dropped.Add(s.Schema.Load().Name, name, source)
+			}
 		}
 	}
+}
+
+// sourceOf is the same for one text, and for all the calls of one procedure.
+func (s *Session) sourceOf(sql string) uint64 {
+	return borrow.Hash(cmp.Or(sqlscan.Procedure(sql, s.scanMode()), sql))
 }
 
 // lostSetUp returns an error if all that the lease has done is to set up its session, or if it was parked for that.
@@ -95,7 +117,7 @@ func (s *Session) lostSetUp() error {
 	case s.setUp == "" || s.statements != 1 && !s.parked:
 		return nil
 	case s.parked:
-		return s.Explain(outcome.ErrSessionState, takenBack+". The statement: "+sqlscan.Redact(s.setUp, s.conn.Mode))
+		return s.stateError(takenBack, s.setUp)
 	}
 	// Logged even when strict, since the next call may be one whose error is dropped.
 	s.warnOnce(&s.shared.warned.setUp, lostSetUp, s.setUp)
@@ -104,10 +126,14 @@ func (s *Session) lostSetUp() error {
 
 func (s *Session) strictly(warned *atomic.Bool, problem, sql string) error {
 	if s.server.Plan().StrictSessions {
-		return s.Explain(outcome.ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.conn.Mode))
+		return s.stateError(problem, sql)
 	}
 	s.warnOnce(warned, problem, sql)
 	return nil
+}
+
+func (s *Session) stateError(problem, sql string) error {
+	return s.Explain(outcome.ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.conn.Mode))
 }
 
 func (s *Session) warnOnce(warned *atomic.Bool, problem, sql string) {

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/caelus/caelus/internal/borrow"
@@ -101,11 +102,21 @@ func (s *Session) abortion() error {
 	if s.tx.State != txstate.Aborted {
 		return nil
 	}
-	err := fmt.Errorf("%w (%s): %w", outcome.ErrTxAborted, s.where(), s.tx.Cause)
-	if s.tx.Partial {
-		return repeat.MarkPartial(err)
+	return fmt.Errorf("%w (%s): %w", outcome.ErrTxAborted, s.where(), s.tx.Cause)
+}
+
+// Partial reports whether a statement of the open transaction may have committed.
+func (s *Session) Partial() bool { return s.tx.Partial }
+
+// warnedOfRollback tells why a statement that may commit has ended its transaction. In doubt it says yes.
+func (s *Session) warnedOfRollback(warned bool) bool {
+	warnings, err := s.conn.Select("SHOW WARNINGS")
+	if err != nil && s.conn.Lost(err) {
+		_ = s.markLostAfter(err)
 	}
-	return err
+	return err != nil || warned && len(warnings) == 0 || slices.ContainsFunc(warnings, func(w dialect.Row) bool {
+		return s.conn.Means(w.Warning(), dialect.RollsBack|dialect.Deadlock)
+	})
 }
 
 // Commit ends the transaction.

@@ -18,7 +18,7 @@ func TestChangesAreToldApartByTheCleanUpThatTheyNeed(t *testing.T) {
 		Assigns | GetsLock:     {"SET @a=GET_LOCK('a', 0)"},
 		Alters:                 {"SET time_zone='+00:00'", "CREATE TEMPORARY TABLE x (a INT)", "LOCK TABLES t READ", "HANDLER t OPEN", "USE a", "BEGIN"},
 		Assigns | Alters:       {"SET @a=1, sql_mode=''"},
-		Alters | OutlastsReset: {"SET RESOURCE GROUP g"},
+		Alters | OutlastsReset: {"SET RESOURCE GROUP g", "SET profiling=1", "SET optimizer_trace='enabled=on'"},
 	} {
 		for _, sql := range texts {
 			if got := Scan(sql, 0) & (Assigns | GetsLock | Alters | OutlastsReset); got != want {
@@ -76,7 +76,10 @@ func TestVariablesAreListedOnlyWhenAllAreCertain(t *testing.T) {
 func FuzzListedVariablesNeedNoQuotes(f *testing.F) {
 	f.Add("SET @a=1, @'b'=2, @`c``;`=3", uint8(0))
 	f.Fuzz(func(t *testing.T, sql string, mode uint8) {
-		names, _ := Variables(sql, Mode(mode))
+		names, ok := Variables(sql, Mode(mode))
+		if !ok {
+			return
+		}
 		for _, name := range names {
 			if len(name) < 2 || name[0] != '@' || strings.Trim(name[1:], "abcdefghijklmnopqrstuvwxyz0123456789_$.") != "" {
 				t.Errorf("Variables(%q) has %q", sql, name)
@@ -156,6 +159,7 @@ func FuzzCertainPlaceholdersAreCountedAlikeInEveryMode(f *testing.F) {
 			t.Errorf("%q has %+v, and in mode %d %+v", sql, plain, mode, other)
 		}
 		Inputs(sql, Mode(mode))
+		Procedure(sql, Mode(mode))
 		var setUp SetUp
 		setUp.Add(sql, Mode(mode))
 		for _, name := range setUp.Variables {
@@ -174,6 +178,8 @@ func TestInputsAreTheVariablesThatATextNeeds(t *testing.T) {
 		"SELECT @n:=@n+1 FROM t":                    {"@n"},
 		"SELECT @n:=@n+1 FROM t, (SELECT @n:=0) s":  nil,
 		"LOAD DATA INFILE 'f' INTO TABLE t (@a)":    nil,
+		"UPDATE t SET v=(@n:=1+@n)":                 {"@n"},
+		"DO 0; SET @a=1; SELECT @a, @`b-c`":         {"@b-c"},
 	} {
 		if got := Inputs(sql, 0); !slices.Equal(got, want) {
 			t.Errorf("Inputs(%q) = %q, want %q", sql, got, want)

@@ -113,6 +113,9 @@ func (s *scanner) conclude(e Effects) Effects {
 	if e.Has(Changes) {
 		e |= Alters
 	}
+	if e.Has(Changes) && e.Has(ReadsHistory) { // it may turn on profiles or traces, which a view could read later
+		e |= OutlastsReset
+	}
 	if e.Has(Alters | Assigns | GetsLock) {
 		e |= Changes | Writes
 	}

@@ -12,19 +12,18 @@ const maxVariable = 65
 // case. It reports false unless that is certainly all of them, and none needs quotes.
 func Variables(sql string, mode Mode) (names []string, ok bool) {
 	lex := lexer{src: sql, mode: mode}
+	ok = true
 	for t := lex.next(); t.kind != endOfText; t = lex.next() {
 		if t.kind != userVar {
 			continue
 		}
-		name, ok := variableName(t)
-		if !ok {
-			return nil, false
-		}
+		name, plain := variableName(t)
+		ok = ok && plain
 		if len(names) == 0 || names[len(names)-1] != name {
 			names = append(names, name)
 		}
 	}
-	return names, !lex.ambiguous && !lex.unclosed && lex.conditions.count == 0
+	return names, ok && !lex.ambiguous && !lex.unclosed && lex.conditions.count == 0
 }
 
 // variableName reports false for a name that needs quotes.
@@ -37,34 +36,63 @@ func variableName(t token) (string, bool) {
 	return "@" + strings.ToLower(name), name != "" && len(name) < maxVariable && !odd
 }
 
-// Inputs returns the user variables that a text reads, and does not first give a value of its own.
-// Unlike Variables, it leaves out what it is not sure of.
+// Inputs returns the user variables that a text reads, and gives no value that is free of the old one.
 func Inputs(sql string, mode Mode) (names []string) {
 	lex := lexer{src: sql, mode: mode}
-	first := lex.next()
-	if first.isOneOf("LOAD", "GET") { // these only assign theirs
-		return nil
-	}
 	assigned := map[string]bool{}
+	for first := lex.next(); first.kind != endOfText; first = lex.next() {
+		if first.kind != semicolon {
+			names = appendInputs(names, &lex, first, assigned)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return assigned[name] })
+}
+
+// appendInputs reads the rest of one statement.
+func appendInputs(names []string, lex *lexer, first token, assigned map[string]bool) []string {
 	depth, into := 0, false
-	for prev, t := first, lex.next(); t.kind != endOfText; prev, t = t, lex.next() {
+	target, targetDepth := "", 0 // the variable whose new value is being read, unless that names it
+	for prev, t := first, lex.next(); !t.ends(); prev, t = t, lex.next() {
 		into = prev.is("INTO") || into && (t.kind == comma || prev.kind == comma)
+		if depth == targetDepth && (t.kind == comma || t.kind == closeParen || t.is("FROM")) {
+			assigned[target], target = true, ""
+		}
 		switch t.kind {
 		case openParen:
 			depth++
 		case closeParen:
 			depth--
 		case userVar:
-			name, ok := variableName(t)
-			ahead := lex
-			target := into || ahead.next().kind == assign || first.is("SET") && depth == 0 && (prev == first || prev.kind == comma)
-			if target && !strings.EqualFold(ahead.next().src, t.src) {
+			name, _ := variableName(t)
+			ahead := *lex
+			switch {
+			case into, first.isOneOf("LOAD", "GET"): // these only assign theirs
 				assigned[name] = true
-			} else if ok && !target {
+			case ahead.next().kind == assign, first.is("SET") && depth == 0 && (prev == first || prev.kind == comma):
+				assigned[target], target, targetDepth = true, name, depth
+			default:
 				names = append(names, name)
+				if name == target {
+					target = ""
+				}
 			}
 		default:
 		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return assigned[name] })
+	assigned[target] = true
+	return names
+}
+
+// Procedure returns the name in a text's first CALL, or "".
+func Procedure(sql string, mode Mode) string {
+	lex := lexer{src: sql, mode: mode}
+	t := lex.next()
+	for t.kind != endOfText && !t.is("CALL") {
+		t = lex.next()
+	}
+	var name strings.Builder
+	for t = lex.next(); !t.ends() && t.kind != openParen; t = lex.next() {
+		name.WriteString(strings.ToLower(t.unquoted().src))
+	}
+	return name.String()
 }

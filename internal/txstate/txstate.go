@@ -70,6 +70,13 @@ type Reply struct {
 	Warned, CountsWarnings bool
 }
 
+// MayHaveCommitted reports whether a statement has ended the transaction in a way that only its warnings
+// tell. If they are not of a rollback, the Reply should say that there were none.
+func (t *Tx) MayHaveCommitted(effects sqlscan.Effects, r Reply) bool {
+	mayHaveWarned := r.Warned || !r.CountsWarnings
+	return t.State == Shown && !r.InTransaction && mayHaveWarned && effects.Has(sqlscan.MayCommit) && !effects.Has(sqlscan.Commits)
+}
+
 // Succeeded takes a statement's OK. It reports whether that turns out to have run after a rollback.
 func (t *Tx) Succeeded(effects sqlscan.Effects, r Reply) (outside bool) {
 	if t.State == Doubted {

@@ -24,17 +24,17 @@ type droppedName struct{ schema, variable string }
 
 type dropping struct {
 	at     time.Time
-	byCall bool
+	source uint64
 }
 
-// Add records a variable of a schema.
-func (d *Dropped) Add(schema, variable string, byCall bool) {
+// Add records a variable of a schema, and the hash of the text or procedure that set it.
+func (d *Dropped) Add(schema, variable string, source uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.all == nil || len(d.all) >= maxDropped {
 		d.all = map[droppedName]dropping{}
 	}
-	d.all[droppedName{schema, variable}] = dropping{time.Now(), byCall}
+	d.all[droppedName{schema, variable}] = dropping{time.Now(), source}
 	d.used.Store(true)
 }
 
@@ -42,10 +42,10 @@ func (d *Dropped) Add(schema, variable string, byCall bool) {
 func (d *Dropped) IsEmpty() bool { return !d.used.Load() }
 
 // Has reports whether a statement that names the variable should be taken to read its lost value.
-// A CALL that follows a CALL should not, since both may only want somewhere to put a result.
-func (d *Dropped) Has(schema, variable string, inCall bool) bool {
+// The source that set it should not, since that may only want somewhere to put a result.
+func (d *Dropped) Has(schema, variable string, source uint64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	was, ok := d.all[droppedName{schema, variable}]
-	return ok && time.Since(was.at) < droppedFor && (!inCall || !was.byCall)
+	return ok && time.Since(was.at) < droppedFor && source != was.source
 }

@@ -203,9 +203,6 @@ func (l *Ledger) note(name string) {
 // Assigns reports whether one of the lease's statements may have set that user variable.
 func (l *Ledger) Assigns(name string) bool { return slices.Contains(l.assigned, name) }
 
-// Assignments lists those variables.
-func (l *Ledger) Assignments() []string { return l.assigned }
-
 // Doubt records that code which the pool cannot see may have changed any variable.
 func (l *Ledger) Doubt() { l.doubted = l.have != nil }
 

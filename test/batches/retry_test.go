@@ -87,6 +87,43 @@ func TestWorkOfWhichAPartMayBeCommittedIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestNoErrorAfterAPartWasCommittedIsSafeToRetry(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, 1)
+	db := h.Open(t, "caelus", s.DSN(s.Schemas[0])) // a routed handle's Prepare sends nothing
+	errorOf := func(_ any, err error) error { return err }
+	for name, next := range map[string]func(*sql.Tx) error{
+		"a statement":  func(tx *sql.Tx) error { return errorOf(tx.Exec(bump, 2)) },
+		"a prepare":    func(tx *sql.Tx) error { return errorOf(tx.Prepare("DELETE FROM t WHERE id=?")) },
+		"a later call": func(tx *sql.Tx) error { _, _ = tx.Exec("DO 1"); return errorOf(tx.Exec("DO 2")) },
+	} {
+		tx := h.Must(db.Begin())(t)
+		h.Must(tx.Exec("CREATE TABLE IF NOT EXISTS other (id INT)"))(t)
+		s.Relay.CutAll()
+		if err := next(tx); err == nil || caelus.SafeToRetry(err) {
+			t.Errorf("%s gave %v, which must not be safe to retry", name, err)
+		}
+		_ = tx.Rollback()
+	}
+
+	err := caelus.InTx(s.in[0], s.db, nil, func(tx *sql.Tx) error {
+		h.Must(tx.Exec("DROP TABLE other"))(t)
+		return caelus.ErrAcquireTimeout // as from another handle
+	})
+	if h.WantError(t, err, caelus.ErrAcquireTimeout); caelus.SafeToRetry(err) {
+		t.Errorf("%v is safe to retry", err)
+	}
+
+	defer s.LockRow(s.Schemas[0], 5)()
+	conn := h.Must(s.db.Conn(s.in[0]))(t)
+	defer conn.Close()
+	h.Must(conn.ExecContext(s.in[0], "SET lock_wait_timeout=1"))(t)
+	h.Must(conn.ExecContext(s.in[0], "BEGIN"))(t)
+	if _, err := conn.ExecContext(s.in[0], "ALTER TABLE t ADD x INT"); h.Number(err) != 1205 || caelus.SafeToRetry(err) {
+		t.Errorf("DDL that committed a transaction gave %v, which must not be safe to retry", err)
+	}
+}
+
 func TestInTxRollsBackOnAnErrorOrAPanicAndRepeatsNoUnknownOutcome(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, 1)

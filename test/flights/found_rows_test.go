@@ -41,7 +41,7 @@ func TestFoundRowsIsNotClearedAfterAPointRead(t *testing.T) {
 			"UPDATE t SET v=v+1 WHERE id=? AND v<(SELECT 1e9 FROM DUAL)": true,
 		} {
 			for _, rows := range []int{1, 100} {
-				s.warm()
+				s.warm() // which leaves the other schema current, so that the count is 1 before the query
 				if !s.readSome(rows, query, 1) {
 					t.Fatalf("%s failed", query)
 				}
@@ -67,7 +67,7 @@ func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
 			}
 		}
 	}
-	queries = append(queries, "(SELECT id FROM t) ORDER BY id", "WITH c AS (SELECT id FROM t) SELECT * FROM c", "TABLE t", "SELECT counting()")
+	queries = append(queries, "(SELECT id FROM t) ORDER BY id", "WITH c AS (SELECT id FROM t) SELECT * FROM c", "TABLE t", "(VALUES (1))", "SELECT counting()")
 	test := func(t *testing.T, s *scene) {
 		for _, definition := range []string{
 			"VIEW calculated AS SELECT SQL_CALC_FOUND_ROWS id FROM t", "VIEW skipping AS SELECT id FROM t LIMIT 5,1", "VIEW united AS SELECT id FROM t UNION SELECT 0",
@@ -78,7 +78,10 @@ func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
 		}
 		h.Check(t, s.exec(s.b, "CREATE VIEW counted AS SELECT FOUND_ROWS() AS n"))
 		ran := 0
-		for i, query := range queries {
+		for i, query := range slices.Concat(queries, queries) {
+			if i < len(queries) { // or else the switch has made the count 1
+				s.readSome(100, "SELECT id FROM t")
+			}
 			if s.readSome(1+i%2, query) { // not every server takes every one
 				ran++
 			}
@@ -87,8 +90,8 @@ func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
 				t.Errorf("after %s, another schema's view found %d rows", query, found.Int64)
 			}
 		}
-		if ran < len(queries)/2 {
-			t.Errorf("only %d of %d queries ran", ran, len(queries))
+		if ran < len(queries) {
+			t.Errorf("only %d of %d queries ran", ran, 2*len(queries))
 		}
 	}
 	t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/caelus/caelus"
 	"github.com/caelus/caelus/internal/testdb"
@@ -192,13 +193,26 @@ func TestAPreparedBranchOutlivesItsLease(t *testing.T) {
 	for i, last := range []string{"DO 0", "SELECT missing", ""} {
 		xid := fmt.Sprintf(" '%s-%d'", s.User, i)
 		conn := h.Must(s.db.Conn(s.a))(t)
+		var thread int
+		h.Check(t, conn.QueryRowContext(s.a, "SELECT CONNECTION_ID()").Scan(&thread))
 		for _, statement := range []string{"XA START" + xid, "UPDATE t SET v=v+1 WHERE id=1", "XA END" + xid, "XA PREPARE" + xid} {
 			h.Must(conn.ExecContext(s.a, statement))(t)
 		}
 		if last != "" {
 			_, _ = conn.ExecContext(s.a, last) // only the pool's view of the session matters
 		}
+		closing := time.Now()
 		h.Check(t, conn.Close())
+		// MariaDB can lose a commit that comes while the thread is ending. Close waits a second for that.
+		ended := func() bool {
+			return s.Int("SELECT COUNT(*) FROM information_schema.processlist WHERE id=?", thread) == 0
+		}
+		if !s.Server.IsMySQL() {
+			if time.Since(closing) < time.Second && !ended() {
+				t.Error("Close returned before the server had let go of the branch")
+			}
+			dbtest.Eventually(t, "the thread has ended", ended)
+		}
 		s.warm()
 		dbtest.Eventually(t, "the branch can be committed", func() bool {
 			_, err := s.Server.Admin.Exec("XA COMMIT" + xid)

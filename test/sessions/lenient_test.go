@@ -27,7 +27,7 @@ func TestAVariableThatEndedWithItsCallIsNeverReadAsNull(t *testing.T) {
 		db := f.dbs[0]
 		f.run(db, assign)
 		f.run(db, assign)
-		for _, read := range []string{"SELECT @out", "SELECT @OUT", "UPDATE t SET v=@out WHERE id=1", "SELECT @out:=@out+1"} {
+		for _, read := range []string{"SELECT @out", "SELECT @OUT", "UPDATE t SET v=@out WHERE id=1", "SELECT @out:=@out+1", "DO @out:=1+@out", "CALL store(@out)"} {
 			f.wantAdvice(f.try(db, read), assign)
 		}
 		f.wantAdvice(f.shard(0).QueryRow(t.Context(), "SELECT @out").Scan(new(int)), assign)
@@ -42,6 +42,45 @@ func TestAVariableThatEndedWithItsCallIsNeverReadAsNull(t *testing.T) {
 		harness.Check(t, conn.Close())
 		f.want(db, "1", "SELECT @out:=@out+1 FROM (SELECT @out:=0) AS start")
 	}
+}
+
+func TestAVariableIsNotReadAsNullWhateverElseItsTextDid(t *testing.T) {
+	t.Parallel()
+	f := open(t, 1, "multiStatements=true")
+	f.define(0, give)
+	for name, assign := range map[string]string{
+		"@a":       "START TRANSACTION; CALL give(@a); COMMIT",
+		"@b":       "SET time_zone='+00:00'; CALL give(@b)",
+		"@`c-out`": "CALL give(@`c-out`)",
+	} {
+		f.run(f.dbs[0], assign)
+		f.wantAdvice(f.try(f.dbs[0], "SELECT "+name), assign)
+	}
+	for _, whole := range []string{"DO 0; SET @id=1; UPDATE t SET v=v+1 WHERE id=@id", "DO 1; SET @id=1; UPDATE t SET v=v+1 WHERE id=@id"} {
+		f.run(f.dbs[0], whole)
+		f.run(f.dbs[0], whole)
+	}
+	f.wantCommitted(0, 1, 4)
+}
+
+func TestALenientHandleKeepsASetUpThatSharesItsText(t *testing.T) {
+	t.Parallel()
+	f := open(t, 1, lenient, "multiStatements=true")
+	for _, setUp := range []string{"SET foreign_key_checks=0, autocommit=1", "SET foreign_key_checks=0; DELETE FROM t WHERE id=0"} {
+		db := f.shard(0).OpenDB()
+		f.run(db, setUp)
+		f.want(db, "0", "SELECT @@foreign_key_checks+0")
+		harness.Check(t, db.Close())
+	}
+}
+
+func TestALenientHandleIsRefusedALastValueThatASwitchHasWiped(t *testing.T) {
+	t.Parallel()
+	f := open(t, 2, lenient)
+	f.run(f.dbs[0], "DO LAST_INSERT_ID(7)")
+	f.want(f.dbs[0], "7", "SELECT LAST_INSERT_ID()")
+	f.run(f.dbs[1], bump, 1)
+	harness.WantError(t, f.try(f.dbs[0], "SELECT LAST_INSERT_ID()"), caelus.ErrSessionState)
 }
 
 func TestALenientHandleKeepsWhatALoneCallSetsUp(t *testing.T) {

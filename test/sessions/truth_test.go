@@ -34,8 +34,9 @@ func TestAWriteWhoseWaitForAReplicaIsKilledIsNotReportedAsDone(t *testing.T) {
 func TestATransactionThatTheServerRollsBackUnannouncedIsAborted(t *testing.T) {
 	onlyMariaDB(t)
 	for name, c := range map[string]struct{ rival, collide string }{
-		"as error 1467":   {"INSERT INTO a (v) SELECT v FROM t", "INSERT INTO a (v) VALUES (1)"},
-		"as a DO warning": {"UPDATE t SET v=v WHERE id=3", "DO touch()"},
+		"as a CALL's warning": {"UPDATE t SET v=v WHERE id=3", "CALL do_touch()"},
+		"as error 1467":       {"INSERT INTO a (v) SELECT v FROM t", "INSERT INTO a (v) VALUES (1)"},
+		"as a DO warning":     {"UPDATE t SET v=v WHERE id=3", "DO touch()"},
 	} {
 		for then, goOn := range map[string]func(*fleet, *sql.Tx){
 			"commit":        func(*fleet, *sql.Tx) {},
@@ -45,7 +46,8 @@ func TestATransactionThatTheServerRollsBackUnannouncedIsAborted(t *testing.T) {
 			t.Run(name+", then "+then, func(t *testing.T) {
 				eachPath(t, 1, func(t *testing.T, f *fleet) {
 					f.define(0, "CREATE TABLE a (id INT AUTO_INCREMENT PRIMARY KEY, v INT);"+
-						"CREATE FUNCTION touch() RETURNS INT DETERMINISTIC BEGIN UPDATE t SET v=1 WHERE id=20; RETURN 1; END")
+						"CREATE FUNCTION touch() RETURNS INT DETERMINISTIC BEGIN UPDATE t SET v=1 WHERE id=20; RETURN 1; END;"+
+						"CREATE PROCEDURE do_touch() DO touch()")
 					rival := f.begin(f.Server.Admin, nil) // it has done more, so it is spared
 					f.run(rival, f.use(0)+"; UPDATE t SET who='rival' WHERE id BETWEEN 20 AND 90")
 					thread := f.text(rival, "SELECT CONNECTION_ID()")
@@ -64,6 +66,20 @@ func TestATransactionThatTheServerRollsBackUnannouncedIsAborted(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestATransactionGoesOnAfterACommitThatItCouldNotSeeAndThatWarned(t *testing.T) {
+	t.Parallel()
+	f := open(t, 1)
+	f.define(0, "CREATE PROCEDURE tidy() DROP TABLE IF EXISTS old")
+	for i, commits := range []string{"CALL tidy()", "/*!50001 DROP VIEW IF EXISTS old */"} {
+		tx := f.begin(f.dbs[0], nil)
+		f.run(tx, bump, 1)
+		f.run(tx, commits)
+		f.run(tx, bump, 1)
+		harness.Check(t, tx.Commit())
+		f.wantCommitted(0, 1, 2*(i+1))
 	}
 }
 
