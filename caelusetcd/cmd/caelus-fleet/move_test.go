@@ -37,6 +37,7 @@ func TestAMoveFromTheCommandLine(t *testing.T) {
 	_ = wake()
 	expect(1, "drop that first", "move", f.Tenant, "db1")
 	expect(1, "lives on host db2", "drop-old-copy", f.Tenant, "db2")
+	expect(1, "has not been dropped", "drop-old-copy", "--last", f.Tenant, "db1")
 	expect(0, "Dropped", "drop-old-copy", f.Tenant, "db1")
 	expect(0, f.Tenant+" lives on db2.\n", "move", f.Tenant, "db2")
 	expect(0, "Comparing", "move", f.Tenant, "db1")
