@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/lease"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // A Conn is a borrowed connection. It is a small value whose copies all stand for
@@ -21,7 +21,7 @@ func (c Conn) Release() { c.lease.Release() }
 
 // Exec runs a statement.
 func (c Conn) Exec(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return c.lease.Exec(ctx, &session.Statement{SQL: query, Args: args})
+	return c.lease.Exec(ctx, &borrow.Statement{SQL: query, Args: args})
 }
 
 // ExecContext is [Conn.Exec] under database/sql's name, which makes a Conn an [Execer].
@@ -31,7 +31,7 @@ func (c Conn) ExecContext(ctx context.Context, query string, args ...any) (sql.R
 
 // Query runs a query. The connection can run nothing else until the rows are closed.
 func (c Conn) Query(ctx context.Context, query string, args ...any) (*Rows, error) {
-	return queryRows(ctx, c.lease, &session.Statement{SQL: query, Args: args}, lease.Lease{})
+	return queryRows(ctx, c.lease, &borrow.Statement{SQL: query, Args: args}, lease.Lease{})
 }
 
 // QueryRow runs a query for one row.

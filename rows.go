@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -25,7 +26,7 @@ type Rows struct {
 	err    error
 }
 
-func queryRows(ctx context.Context, l lease.Lease, st *session.Statement, owned lease.Lease) (*Rows, error) {
+func queryRows(ctx context.Context, l lease.Lease, st *borrow.Statement, owned lease.Lease) (*Rows, error) {
 	rows, err := l.Query(ctx, st)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,6 @@ import (
 	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/sqldriver"
 )
 
@@ -83,7 +82,7 @@ func (s *Shard) Acquire(ctx context.Context) (Conn, error) {
 // Exec runs a statement on any connection. One that only sets up a session, such
 // as SET or BEGIN, is refused, since the session would end with the call.
 func (s *Shard) Exec(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	st := session.Statement{SQL: query, Args: args, Alone: true}
+	st := borrow.Statement{SQL: query, Args: args, Alone: true}
 	l, err := lease.Take(ctx, s.target, st.Intent())
 	if err != nil {
 		return nil, err
@@ -99,7 +98,7 @@ func (s *Shard) ExecContext(ctx context.Context, query string, args ...any) (sql
 
 // Query runs a query on any connection, which the rows hold until they are closed.
 func (s *Shard) Query(ctx context.Context, query string, args ...any) (rows *Rows, err error) {
-	st := session.Statement{SQL: query, Args: args, Alone: true}
+	st := borrow.Statement{SQL: query, Args: args, Alone: true}
 	l, err := lease.Take(ctx, s.target, st.Intent())
 	if err != nil {
 		return nil, err

@@ -26,11 +26,11 @@ type Intent struct {
 // PingIntent is that of a ping that must reach the borrower's schema.
 func PingIntent() Intent { return Intent{first: pool.Text} }
 
-// TextIntent is that of a lease that begins with a statement that has no arguments.
-func TextIntent() Intent { return Intent{first: pool.Text, mode: Autocommit} }
+// textIntent is that of a lease that begins with a statement that has no arguments.
+func textIntent() Intent { return Intent{first: pool.Text, mode: Autocommit} }
 
-// StatementIntent is that of a lease that begins with one that has some, or that is kept in a *sql.Stmt.
-func StatementIntent(sqlHash uint64, kept bool) Intent {
+// statementIntent is that of a lease that begins with one that has some, or that is kept in a *sql.Stmt.
+func statementIntent(sqlHash uint64, kept bool) Intent {
 	return Intent{first: pool.Prepared, mode: Autocommit, sqlHash: sqlHash, kept: kept}
 }
 

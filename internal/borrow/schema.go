@@ -10,7 +10,7 @@ import (
 
 var seed = maphash.MakeSeed()
 
-// Hash is that of a statement's text, for Key and StatementIntent.
+// Hash is that of a statement's text, for Key and statementIntent.
 func Hash(sql string) uint64 { return maphash.String(seed, sql) }
 
 // A Schema is a schema's name with its hash. The zero Schema is none.

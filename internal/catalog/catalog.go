@@ -13,7 +13,6 @@ import (
 	"github.com/caelus/caelus/internal/lease"
 	"github.com/caelus/caelus/internal/roles"
 	"github.com/caelus/caelus/internal/route"
-	"github.com/caelus/caelus/internal/session"
 )
 
 // needAdminRole refuses a host on which the account has no right to work on the catalog.
@@ -54,7 +53,7 @@ func change(ctx context.Context, at route.Place, work func(roles.Query) error) e
 }
 
 func firstColumn(ctx context.Context, l lease.Lease, statement string) (column []string, err error) {
-	rows, err := l.Query(ctx, &session.Statement{SQL: statement})
+	rows, err := l.Query(ctx, &borrow.Statement{SQL: statement})
 	if err != nil {
 		return nil, err
 	}

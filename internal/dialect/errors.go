@@ -54,6 +54,8 @@ const (
 	NoTable
 	// Deadlock says that another transaction won, and that this one may succeed if it runs again.
 	Deadlock
+	// InBranch refuses a ROLLBACK because the session has an XA branch.
+	InBranch
 	// Transient is any other refusal that passes by itself.
 	Transient
 )
@@ -105,6 +107,7 @@ var meanings = map[uint16]meaning{
 	1300: {class: BadVariable},                                              // a string that its character set cannot hold
 	1305: {class: NoTable},                                                  // no such routine
 	1317: {class: Interrupted},
+	1399: {class: InBranch},
 	1402: {class: RollsBack}, // the three ways for an XA branch to be rolled back
 	1613: {class: RollsBack},
 	1614: {class: RollsBack},

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"strconv"
 	"strings"
-
-	"github.com/go-sql-driver/mysql"
 )
 
 // A Row holds one row of the pool's own queries as text. NULLs are absent.
@@ -76,9 +74,4 @@ func SelectRow(c Conn, query string) (Row, error) {
 		return nil, ErrNoRow
 	}
 	return rows[0], nil
-}
-
-// Warning returns a row of SHOW WARNINGS as an error.
-func (r Row) Warning() error {
-	return &mysql.MySQLError{Number: uint16(r.Int("Code")), Message: r["Message"]} //nolint:gosec // a code has 16 bits
 }

@@ -48,6 +48,20 @@ type Victim interface {
 	Trip() time.Duration
 }
 
+// StopUnwanted kills a query whose remaining rows nobody wants, unless ctx ends first. It closes
+// the socket if that kill gets no reply, since it could yet hit a later statement.
+func (w *Watch) StopUnwanted(ctx context.Context) (killed, aborted bool) {
+	reply, cancel := context.WithTimeout(context.Background(), KillWithin)
+	defer cancel()
+	needed, giveUp := context.WithTimeout(ctx, KillWithin/2)
+	defer giveUp()
+	killed, err := w.victim.Kill(needed, reply, Query)
+	if aborted = killed && err != nil && dialect.Number(err) == 0; aborted {
+		w.victim.Abort()
+	}
+	return killed, aborted
+}
+
 // An interruption is the effort to end one call.
 type interruption struct {
 	Ending  // Killed and Aborted are final once done is closed

@@ -93,6 +93,15 @@ func (w *Watch) AwaitThread(stop <-chan struct{}) {
 	}
 }
 
+// AwaitExit waits for the thread of a connection that has said goodbye, unless the server cannot be asked.
+func (w *Watch) AwaitExit(within time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), within)
+	defer cancel()
+	for running := true; running; time.Sleep(lookEvery) {
+		running, _ = w.victim.Running(ctx)
+	}
+}
+
 // Lingers reports whether AwaitThread would wait.
 func (w *Watch) Lingers() bool {
 	p := w.pursuit.Load()

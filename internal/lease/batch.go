@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/caelus/caelus/internal/batch"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/session"
 	"github.com/caelus/caelus/internal/transport"
@@ -13,7 +14,7 @@ import (
 // runBatch runs a batch in one trip, or else as an ordinary transaction.
 func (l Lease) runBatch(ctx context.Context, b *batch.Batch) error {
 	b.Taken = true
-	call := session.Call{Statement: session.Statement{SQL: b.Text()}}
+	call := session.Call{Statement: borrow.Statement{SQL: b.Text()}}
 	s, held, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.RunBatch(ctx, &call, b) })
 	if err == nil && call.Apart {
 		err = l.runOneByOne(ctx, b)
@@ -39,7 +40,7 @@ func (l Lease) runOneByOne(ctx context.Context, b *batch.Batch) error {
 }
 
 func (l Lease) runStatement(ctx context.Context, st *batch.Statement) error {
-	call := session.Call{Statement: session.Statement{SQL: st.SQL, Named: transport.Numbered(st.Values)}, WantsRows: st.WantsRow}
+	call := session.Call{Statement: borrow.Statement{SQL: st.SQL, Named: transport.Numbered(st.Values)}, WantsRows: st.WantsRow}
 	if err := l.run(ctx, &call); err != nil {
 		return err
 	}

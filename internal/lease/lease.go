@@ -68,7 +68,7 @@ func (l Lease) try(ctx context.Context, intent borrow.Intent, attempt func(*sess
 }
 
 // Exec runs a statement and discards any rows, or runs the batch for which the statement stands.
-func (l Lease) Exec(ctx context.Context, st *session.Statement) (driver.Result, error) {
+func (l Lease) Exec(ctx context.Context, st *borrow.Statement) (driver.Result, error) {
 	if b := batch.From(ctx, st.SQL); b != nil {
 		return driver.ResultNoRows, l.runBatch(ctx, b)
 	}
@@ -80,7 +80,7 @@ func (l Lease) Exec(ctx context.Context, st *session.Statement) (driver.Result, 
 }
 
 // Query runs a statement. The connection is busy until the rows are closed.
-func (l Lease) Query(ctx context.Context, st *session.Statement) (*session.Rows, error) {
+func (l Lease) Query(ctx context.Context, st *borrow.Statement) (*session.Rows, error) {
 	call := session.Call{Statement: *st, WantsRows: true}
 	err := l.run(ctx, &call)
 	return call.Rows, err
@@ -88,7 +88,7 @@ func (l Lease) Query(ctx context.Context, st *session.Statement) (*session.Rows,
 
 // Prepare has the server check a statement, unless it is cached, and returns the
 // number of its placeholders.
-func (l Lease) Prepare(ctx context.Context, st *session.Statement) (int, error) {
+func (l Lease) Prepare(ctx context.Context, st *borrow.Statement) (int, error) {
 	call := session.Call{Statement: *st}
 	_, _, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.Prepare(ctx, &call) })
 	return call.Placeholders, err

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/caelus/caelus/internal/batch"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
@@ -75,7 +76,7 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 			one.effects &^= sqlscan.ReadsPrevious
 		}
 		if err == nil {
-			err = s.admit(&Statement{SQL: st.SQL}, one.effects)
+			err = s.admit(&borrow.Statement{SQL: st.SQL}, one.effects)
 		}
 		if err == nil && len(st.Values) < len(st.Args) {
 			st.Values, err = s.conn.Convert(nil, nil, st.Args)
@@ -87,7 +88,7 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 			return 0, out
 		}
 		a.effects |= one.effects
-		shape = flight.ShapeOf(uint64(shape)+(&Statement{SQL: st.SQL}).sqlHash(), stmtcache.Types(st.Values))
+		shape = flight.ShapeOf(uint64(shape)+(&borrow.Statement{SQL: st.SQL}).Hash(), stmtcache.Types(st.Values))
 	}
 	b.Failed = -1
 	return shape, s.listDue(ctx, a.effects)

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -78,28 +77,16 @@ func (s *Session) endWork() {
 	}
 	if s.tx.Open() { // closing would roll back too, but only in the server's own time
 		err := s.rollback(s.server.Plan().DialTimeout) // a failure loses the connection
-		if dialect.Number(err) == inXABranch {
-			s.awaitDetachedBranch()
+		// Until its thread has ended, MariaDB refuses another's XA COMMIT, or for an instant accepts it and commits nothing.
+		if s.conn.Means(err, dialect.InBranch) {
+			s.conn.Close()
+			s.watch.AwaitExit(s.cleaningTime())
 		}
 	}
 	if s.writes != nil {
 		s.SettleWrites(s.writes)
 	}
 	s.cache.TablesMayChange()
-}
-
-// inXABranch is the refusal of a ROLLBACK in one.
-const inXABranch = 1399
-
-// awaitDetachedBranch closes the connection, and waits until its thread has ended. Before that,
-// MariaDB refuses another session's XA COMMIT, or for an instant accepts it and commits nothing.
-func (s *Session) awaitDetachedBranch() {
-	s.conn.Close()
-	ctx, cancel := context.WithTimeout(background, s.cleaningTime())
-	defer cancel()
-	for running := true; running; time.Sleep(time.Millisecond) {
-		running, _ = s.victim.Running(ctx) // a server that cannot be asked is not waited for
-	}
 }
 
 // Park ends a call's hold on the lease, and reports whether the lease should go on. Under
@@ -166,15 +153,13 @@ func (s *Session) cleaningTime() time.Duration {
 }
 
 func (s *Session) onlyAskedForLock() bool {
-	return s.setUp != "" && (s.statements == 1 || s.parked) && !s.did.Has(sqlscan.Alters|sqlscan.Assigns)
+	return s.setUp != "" && s.isLone() && !s.did.Has(sqlscan.Alters|sqlscan.Assigns)
 }
 
 // releaseLocks reports whether the server did so.
 func (s *Session) releaseLocks() bool {
 	row, err := dialect.SelectRow(s.conn, "SELECT RELEASE_ALL_LOCKS() AS released LIMIT 1")
-	if err != nil && s.conn.Lost(err) {
-		_ = s.markLostAfter(err)
-	}
+	_ = s.lossOr(err)
 	if row["released"] == "0" && s.onlyAskedForLock() { // it lost an election, and so set nothing up
 		s.setUp = ""
 	}

@@ -62,7 +62,7 @@ func (s *Session) markLostAfter(err error) error {
 
 // lossOr returns err, unless the connection is lost after it.
 func (s *Session) lossOr(err error) error {
-	if s.conn.Lost(err) {
+	if err != nil && s.conn.Lost(err) {
 		return s.markLostAfter(err)
 	}
 	return err

@@ -46,7 +46,7 @@ type lease struct {
 	statements  int             // of the caller's, sent
 	did         sqlscan.Effects // what any of them may have done
 	setUp       string          // the last that succeeded in only setting up its session
-	assigners   []string        // others that gave user variables values, which no later one of the call could read
+	assigners   vars.Assigners  // others that gave user variables values, which no later one of the call could read
 	changed     bool            // one has succeeded in changing its session
 	parked      bool            // it has outlasted a call, for the sake of those
 	unprepared  string          // the last statement, if it failed in its prepare

@@ -43,7 +43,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 
 func (s *Session) nameOf(c *Call) stmtcache.Name {
 	schema := s.Schema.Load()
-	return stmtcache.Name{Key: schema.Key(c.sqlHash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
+	return stmtcache.Name{Key: schema.Key(c.Hash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
 }
 
 // mustBeExact reports whether the call may use an old statement only if that is certain to equal a new one.
@@ -79,7 +79,7 @@ func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
 	if id == 0 || c.AwaitID || n > math.MaxUint16 || convertsTexts {
 		return 0
 	}
-	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(c.sqlHash(), s.scanMode(), n) {
+	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(c.Hash(), s.scanMode(), n) {
 		return id
 	}
 	return 0
@@ -122,7 +122,7 @@ func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 		return s.commandFailed(err)
 	}
 	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() {
-		shapes.Counted(c.sqlHash(), s.scanMode(), stmt.NumInput())
+		shapes.Counted(c.Hash(), s.scanMode(), stmt.NumInput())
 	}
 	s.describe(c, stmt, bare)
 	s.keep(c)
@@ -188,7 +188,7 @@ func (s *Session) recordRun(c *Call, err error) {
 		return
 	}
 	if !p.Ran() {
-		s.conn.IDs.Ran(flight.ShapeOf(c.sqlHash(), stmtcache.Types(c.args)))
+		s.conn.IDs.Ran(flight.ShapeOf(c.Hash(), stmtcache.Types(c.args)))
 	}
 	p.Bind(c.args)
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/caelus/caelus/internal/dialect"
-	"github.com/caelus/caelus/internal/interrupt"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
 	"github.com/caelus/caelus/internal/sqlscan"
@@ -136,14 +135,8 @@ func (r *Rows) drain() error {
 	if !more {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(background, interrupt.KillWithin)
-	defer cancel()
-	needed, giveUp := context.WithTimeout(r.ctx, interrupt.KillWithin/2)
-	defer giveUp()
-	sent, err := s.victim.Kill(needed, ctx, interrupt.Query)
-	r.stopped = sent
-	if sent && err != nil && dialect.Number(err) == 0 { // it could yet hit a later statement
-		s.conn.Abort()
+	var aborted bool
+	if r.stopped, aborted = s.watch.StopUnwanted(r.ctx); aborted {
 		_ = s.markLost(pool.Unstoppable, errAborted)
 	}
 	return nil

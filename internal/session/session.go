@@ -89,7 +89,6 @@ type Session struct {
 	server  Server
 	tags    *pool.Tags
 	counts  *Counts
-	victim  interrupt.Victim
 	watch   interrupt.Watch
 	showsTx atomic.Bool // for Snapshot: a transaction was begun, and not yet ended by its owner
 
@@ -107,8 +106,7 @@ var unknownSchema = borrow.NewSchema("\x00")
 func (s *Session) Init(conn *transport.Conn, shared *Shared, tags *pool.Tags, counts *Counts) {
 	s.conn, s.shared, s.server, s.tags, s.counts = conn, shared, shared.Server, tags, counts
 	s.Schema.Store(new(borrow.Schema))
-	s.victim = shared.Control.Aim(conn)
-	s.watch.Init(s.victim, s.where)
+	s.watch.Init(shared.Control.Aim(conn), s.where)
 	s.cache.Init(&shared.Budget, tags, &counts.Cache)
 	if shared.Budget.Open() == 0 { // otherwise ours may have changed since the dial read the server's count
 		shared.Budget.Record(conn.Room)

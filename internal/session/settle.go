@@ -72,7 +72,9 @@ func (s *Session) replyTo(a *attempt) txstate.Reply {
 	reply := txstate.Reply{InTransaction: s.conn.InTransaction()}
 	reply.Warned, reply.CountsWarnings = s.conn.Warned()
 	if s.tx.MayHaveCommitted(a.effects, reply) {
-		reply.Warned = s.warnedOfRollback(reply.Warned)
+		var err error
+		reply.Warned, err = s.conn.WarnedOfRollback(s.conn, reply.Warned)
+		_ = s.lossOr(err) // the statement itself has succeeded
 	}
 	return reply
 }

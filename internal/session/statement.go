@@ -17,35 +17,9 @@ import (
 	"github.com/caelus/caelus/internal/transport"
 )
 
-// A Statement is one call's SQL and arguments.
-type Statement struct {
-	SQL   string
-	Named []driver.NamedValue // from database/sql, or
-	Args  []any               // from the native API
-	Kept  bool                // it comes from a *sql.Stmt, so the server prepares it
-	Alone bool                // the lease certainly ends with it
-
-	hash uint64
-}
-
-func (st *Statement) sqlHash() uint64 {
-	if st.hash == 0 {
-		st.hash = borrow.Hash(st.SQL)
-	}
-	return st.hash
-}
-
-// Intent is that of a lease that begins with this statement.
-func (st *Statement) Intent() borrow.Intent {
-	if st.Kept || len(st.Named)+len(st.Args) > 0 {
-		return borrow.StatementIntent(st.sqlHash(), st.Kept)
-	}
-	return borrow.TextIntent()
-}
-
 // A Call is one statement on its way. It outlasts the attempts to send it, and owns its arguments until Finish.
 type Call struct {
-	Statement
+	borrow.Statement
 	WantsRows bool
 	Caution
 

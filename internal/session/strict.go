@@ -1,9 +1,7 @@
 package session
 
 import (
-	"cmp"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
@@ -12,6 +10,7 @@ import (
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/sqlscan"
+	"github.com/caelus/caelus/internal/vars"
 )
 
 // What strict_sessions tells a program that worked only because a stock pool
@@ -28,7 +27,7 @@ const (
 )
 
 // admit refuses a statement that would silently do other than the caller expects, or that it may not run.
-func (s *Session) admit(st *Statement, effects sqlscan.Effects) error {
+func (s *Session) admit(st *borrow.Statement, effects sqlscan.Effects) error {
 	if err := s.checkRole(st.SQL, effects); err != nil {
 		return err
 	}
@@ -64,19 +63,20 @@ func (s *Session) checkRole(sql string, effects sqlscan.Effects) error {
 
 // checkInputs refuses to read a user variable whose value was dropped with an earlier call.
 func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
-	if !effects.Has(sqlscan.ReadsVariable) || s.borrowerRules() || s.shared.dropped.IsEmpty() {
+	if !effects.Has(sqlscan.ReadsVariable) || s.borrowerRules() {
 		return nil
 	}
-	for _, name := range sqlscan.Inputs(sql, s.scanMode()) {
-		if !s.want.Has(name) && !s.variables.Assigns(name) && s.shared.dropped.Has(s.Schema.Load().Name, name, s.sourceOf(sql)) {
-			return s.Explain(outcome.ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
-				"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
-		}
+	name := s.shared.dropped.ReadBy(s.textOf(sql), func(name string) bool { return s.want.Has(name) || s.variables.Assigns(name) })
+	if name == "" {
+		return nil
 	}
-	return nil
+	return s.Explain(outcome.ErrSessionState, "this statement reads "+name+", whose value ended with the call that set it. "+
+		"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
 }
 
-const maxAssigners = 64
+func (s *Session) textOf(sql string) vars.Text {
+	return vars.Text{Schema: s.Schema.Load().Name, SQL: sql, Mode: s.scanMode()}
+}
 
 // noteSetUp takes a statement that has succeeded.
 func (s *Session) noteSetUp(a *attempt) {
@@ -84,37 +84,25 @@ func (s *Session) noteSetUp(a *attempt) {
 		s.setUp = a.sql
 	}
 	s.changed = s.changed || a.effects.Has(sqlscan.Changes)
-	assigns := a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp)
-	if assigns && (s.statements == 1 || s.parked) && len(s.assigners) < maxAssigners && !slices.Contains(s.assigners, a.sql) {
-		s.assigners = append(s.assigners, a.sql)
+	if a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp) && s.isLone() {
+		s.assigners.Note(s.textOf(a.sql))
 	}
 }
+
+// isLone reports whether the lease's statements have each been a call of their own.
+func (s *Session) isLone() bool { return s.statements == 1 || s.parked }
 
 // noteDroppedVariables takes a lease that is ending. If it has had no statement to read what it assigned, a later one may try.
 func (s *Session) noteDroppedVariables() {
-	if s.statements > 1 && !s.parked {
-		return
+	if s.assigners != nil && s.isLone() {
+		s.shared.dropped.Add(s.assigners, func(name string) bool { return s.want.Has(name) || s.conn.Origin.Values[name] != "" })
 	}
-	for _, sql := range s.assigners {
-		names, _ := sqlscan.Variables(sql, s.scanMode())
-		source := s.sourceOf(sql)
-		for _, name := range names {
-			if !s.want.Has(name) && s.conn.Origin.Values[name] == "" {
-				s.shared.dropped.Add(s.Schema.Load().Name, name, source)
-			}
-		}
-	}
-}
-
-// sourceOf is the same for one text, and for all the calls of one procedure.
-func (s *Session) sourceOf(sql string) uint64 {
-	return borrow.Hash(cmp.Or(sqlscan.Procedure(sql, s.scanMode()), sql))
 }
 
 // lostSetUp returns an error if all that the lease has done is to set up its session, or if it was parked for that.
 func (s *Session) lostSetUp() error {
 	switch {
-	case s.setUp == "" || s.statements != 1 && !s.parked:
+	case s.setUp == "" || !s.isLone():
 		return nil
 	case s.parked:
 		return s.stateError(takenBack, s.setUp)

@@ -7,7 +7,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/caelus/caelus/internal/borrow"
@@ -107,17 +106,6 @@ func (s *Session) abortion() error {
 
 // Partial reports whether a statement of the open transaction may have committed.
 func (s *Session) Partial() bool { return s.tx.Partial }
-
-// warnedOfRollback tells why a statement that may commit has ended its transaction. In doubt it says yes.
-func (s *Session) warnedOfRollback(warned bool) bool {
-	warnings, err := s.conn.Select("SHOW WARNINGS")
-	if err != nil && s.conn.Lost(err) {
-		_ = s.markLostAfter(err)
-	}
-	return err != nil || warned && len(warnings) == 0 || slices.ContainsFunc(warnings, func(w dialect.Row) bool {
-		return s.conn.Means(w.Warning(), dialect.RollsBack|dialect.Deadlock)
-	})
-}
 
 // Commit ends the transaction.
 func (s *Session) Commit(ctx context.Context) outcome.Outcome {

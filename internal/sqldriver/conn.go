@@ -86,7 +86,7 @@ func (c *conn) holdForWork(ctx context.Context, intent borrow.Intent) error {
 	return c.connector.orphans.take(placeOf(loan))
 }
 
-func (c *conn) exec(ctx context.Context, st *session.Statement) (driver.Result, error) {
+func (c *conn) exec(ctx context.Context, st *borrow.Statement) (driver.Result, error) {
 	if err := c.holdForWork(ctx, st.Intent()); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *conn) exec(ctx context.Context, st *session.Statement) (driver.Result, 
 	return result, err
 }
 
-func (c *conn) query(ctx context.Context, st *session.Statement) (driver.Rows, error) {
+func (c *conn) query(ctx context.Context, st *borrow.Statement) (driver.Rows, error) {
 	if err := c.holdForWork(ctx, st.Intent()); err != nil {
 		return nil, err
 	}
@@ -131,11 +131,11 @@ func (c *conn) releaseUnless(returned *bool) {
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return c.exec(ctx, &session.Statement{SQL: query, Named: args})
+	return c.exec(ctx, &borrow.Statement{SQL: query, Named: args})
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return c.query(ctx, &session.Statement{SQL: query, Named: args})
+	return c.query(ctx, &borrow.Statement{SQL: query, Named: args})
 }
 
 // Exec and Query are for Conn.Raw, through which the driver's README reads

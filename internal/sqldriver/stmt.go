@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/caelus/caelus/internal/batch"
-	"github.com/caelus/caelus/internal/session"
+	"github.com/caelus/caelus/internal/borrow"
 	"github.com/caelus/caelus/internal/transport"
 )
 
@@ -13,7 +13,7 @@ import (
 // connection it gets, under that run's schema.
 type stmt struct {
 	conn     *conn
-	template session.Statement
+	template borrow.Statement
 	inputs   int
 
 	// When it was prepared.
@@ -36,7 +36,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	if err := c.checkVariablesKnown(ctx); err != nil {
 		return nil, err
 	}
-	s := &stmt{conn: c, template: session.Statement{SQL: query, Kept: true}, inputs: -1}
+	s := &stmt{conn: c, template: borrow.Statement{SQL: query, Kept: true}, inputs: -1}
 	intent := s.template.Intent() // also hashes the text, once for all runs
 	if !c.target.IsRouted() && batch.From(ctx, query) == nil {
 		err := c.hold(ctx, intent)

@@ -1,15 +1,21 @@
 package vars
 
 import (
+	"cmp"
+	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/caelus/caelus/internal/sqlscan"
 )
 
 const (
 	// droppedFor is how long after a variable has lost its value a statement that reads it is taken to count on that.
-	droppedFor = time.Minute
-	maxDropped = 1 << 14
+	droppedFor   = time.Minute
+	maxDropped   = 1 << 14
+	maxAssigners = 64
 )
 
 // Dropped remembers the user variables that a call gave a value which no statement could read, as
@@ -27,25 +33,63 @@ type dropping struct {
 	source uint64
 }
 
-// Add records a variable of a schema, and the hash of the text or procedure that set it.
-func (d *Dropped) Add(schema, variable string, source uint64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.all == nil || len(d.all) >= maxDropped {
-		d.all = map[droppedName]dropping{}
-	}
-	d.all[droppedName{schema, variable}] = dropping{time.Now(), source}
-	d.used.Store(true)
+// A Text is a statement as a session of its schema reads it.
+type Text struct {
+	Schema, SQL string
+	Mode        sqlscan.Mode
 }
 
-// IsEmpty takes no lock.
-func (d *Dropped) IsEmpty() bool { return !d.used.Load() }
+var sourceSeed = maphash.MakeSeed()
 
-// Has reports whether a statement that names the variable should be taken to read its lost value.
-// The source that set it should not, since that may only want somewhere to put a result.
-func (d *Dropped) Has(schema, variable string, source uint64) bool {
+// source is the same for one text, and for all the calls of one procedure.
+func (t Text) source() uint64 {
+	return maphash.String(sourceSeed, cmp.Or(sqlscan.Procedure(t.SQL, t.Mode), t.SQL))
+}
+
+// Assigners are the texts with which a lease has given user variables values.
+type Assigners []Text
+
+// Note adds a text, unless it is there or there are too many.
+func (a *Assigners) Note(t Text) {
+	if len(*a) < maxAssigners && !slices.Contains(*a, t) {
+		*a = append(*a, t)
+	}
+}
+
+// Add records the variables of those texts, but for those that lasts says the next call gets anyway.
+func (d *Dropped) Add(texts Assigners, lasts func(variable string) bool) {
+	for _, t := range texts {
+		names, _ := sqlscan.Variables(t.SQL, t.Mode)
+		d.add(t, slices.DeleteFunc(names, lasts))
+	}
+}
+
+func (d *Dropped) add(t Text, names []string) {
+	now := dropping{time.Now(), t.source()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	was, ok := d.all[droppedName{schema, variable}]
-	return ok && time.Since(was.at) < droppedFor && source != was.source
+	for _, name := range names {
+		if d.all == nil || len(d.all) >= maxDropped {
+			d.all = map[droppedName]dropping{}
+		}
+		d.all[droppedName{t.Schema, name}] = now
+		d.used.Store(true)
+	}
+}
+
+// ReadBy returns a variable whose lost value the text would read, or "". It passes over those for which has is
+// true. The source that set one does not count as reading it, since it may only want somewhere to put a result.
+func (d *Dropped) ReadBy(t Text, has func(variable string) bool) string {
+	if !d.used.Load() {
+		return ""
+	}
+	names, source := slices.DeleteFunc(sqlscan.Inputs(t.SQL, t.Mode), has), t.source()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range names {
+		if was, ok := d.all[droppedName{t.Schema, name}]; ok && time.Since(was.at) < droppedFor && was.source != source {
+			return name
+		}
+	}
+	return ""
 }
