@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/caelus/caelus/internal/roles"
 )
 
 func (m *Move) check(ctx context.Context, source, target *session) error {
@@ -25,7 +23,7 @@ func (m *Move) check(ctx context.Context, source, target *session) error {
 	if err := checkVacant(ctx, source, target); err != nil {
 		return err
 	}
-	if err := source.checkMovable(ctx); err != nil {
+	if err := checkMovable(ctx, source, target); err != nil {
 		return fmt.Errorf("caelus: %q cannot be moved: %w", m.Schema, err)
 	}
 	if m.Copy != nil || !source.toolCanLogIn() {
@@ -71,49 +69,77 @@ func checkVacant(ctx context.Context, source, target *session) error {
 	return nil
 }
 
-func (s *session) checkMovable(ctx context.Context) error {
-	if err := s.checkPrivileges(ctx); err != nil {
+func checkMovable(ctx context.Context, source, target *session) error {
+	if err := source.checkPrivileges(ctx); err != nil {
 		return err
 	}
-	if s.record.State == live {
-		all, err := s.objects(ctx)
+	if source.record.State == live {
+		if err := source.checkObjects(ctx); err != nil {
+			return err
+		}
+	}
+	if err := checkParents(ctx, source, target); err != nil {
+		return err
+	}
+	return checkDefiners(ctx, source, target)
+}
+
+// unmovable lists what no move can take, each with a query for the names.
+var unmovable = []struct{ reason, query string }{
+	// A cascade changes a table under any name, so it would pass the fence.
+	{"another schema's changes cascade into it, through the foreign key %s",
+		"SELECT constraint_name FROM information_schema.referential_constraints WHERE " + isCurrent("constraint_schema") + `
+		AND unique_constraint_schema <> constraint_schema
+		AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))`},
+	{"the rows of table %s are kept in other tables",
+		"SELECT table_name FROM information_schema.tables WHERE " + isCurrent("table_schema") + " AND UPPER(engine) IN ('MRG_MYISAM', 'FEDERATED', 'SPIDER')"},
+	{"the history of table %s is kept by transaction numbers, which mean nothing on another server",
+		"SELECT table_name FROM information_schema.columns WHERE " + isCurrent("table_schema") + " AND generation_expression = 'ROW START' AND data_type = 'bigint'"},
+	// The server renames such a constraint with its table, whose name during a move may have 28 characters of the 64.
+	{"the name of constraint %s is too long to follow its table's; rename it",
+		"SELECT constraint_name FROM information_schema.table_constraints WHERE " + isCurrent("table_schema") + `
+		AND CHAR_LENGTH(constraint_name) - CHAR_LENGTH(table_name) > 64 - 28
+		AND (constraint_type = 'FOREIGN KEY' AND INSTR(constraint_name, CONCAT(table_name, '_ibfk_')) = 1
+			/*!80016 OR constraint_type = 'CHECK' AND INSTR(constraint_name, CONCAT(table_name, '_chk_')) = 1 */)`},
+	// Disabling an event gives it the schema's present collation.
+	{"the variables of event %s have a collation that the schema no longer has; make the event anew",
+		"SELECT event_name FROM information_schema.events WHERE " + isCurrent("event_schema") + `
+		AND status = 'ENABLED' AND database_collation <> @@collation_database AND UPPER(event_definition) LIKE '%DECLARE%'`},
+}
+
+// checkObjects is for a live schema.
+func (s *session) checkObjects(ctx context.Context) error {
+	all, err := s.objects(ctx)
+	if err != nil {
+		return err
+	}
+	names := all.named(func(name, _ string) bool { return isReserved(name) && name != recordTable })
+	if len(names) > 0 {
+		return fmt.Errorf("names that begin with %s are reserved, and it has %s", reserved, quoteAll(names))
+	}
+	if _, err := s.readViews(ctx); err != nil {
+		return err
+	}
+	for _, kind := range unmovable {
+		names, err := s.column(ctx, kind.query)
 		if err != nil {
 			return err
 		}
-		names := all.named(func(name, _ string) bool { return isReserved(name) && name != recordTable })
 		if len(names) > 0 {
-			return fmt.Errorf("names that begin with %s are reserved, and it has %s", reserved, quoteAll(names))
+			return fmt.Errorf(kind.reason, quoteAll(names))
 		}
 	}
-	// A cascade changes a table under any name, so it would pass the fence.
-	keys, err := s.column(ctx, "SELECT constraint_name FROM information_schema.referential_constraints WHERE "+isCurrent("constraint_schema")+`
-		AND unique_constraint_schema <> constraint_schema
-		AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))`)
-	if err == nil && len(keys) > 0 {
-		err = fmt.Errorf("another schema's changes cascade into it, through the foreign key %s", quoteAll(keys))
-	}
-	return err
+	return nil
 }
 
 // checkPrivileges asks for those without which the server hides objects, so that they would be left behind with no error.
 func (s *session) checkPrivileges(ctx context.Context) error {
-	q := s.roleQuery(ctx)
-	syntax, err := roles.Learn(q)
+	needed := []string{"SELECT", "TRIGGER", "EVENT", "EXECUTE"}
+	held, err := s.privileges(ctx, "SHOW GRANTS", needed...)
 	if err != nil {
 		return err
 	}
-	grants, err := syntax.Show(q, "SHOW GRANTS")
-	if err != nil {
-		return err
-	}
-	// A server that ignores the case of names keeps its grants in lower case.
-	names, err := q("SELECT IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE())")
-	if err != nil {
-		return err
-	}
-	missing := slices.DeleteFunc([]string{"SELECT", "TRIGGER", "EVENT", "EXECUTE"}, func(privilege string) bool {
-		return syntax.Holds(grants, privilege, names[0])
-	})
+	missing := slices.DeleteFunc(needed, func(privilege string) bool { return slices.Contains(held, privilege) })
 	if len(missing) > 0 {
 		return s.blame(fmt.Errorf("the account lacks %s on the schema, and so cannot see all of it; grant it ALL there", strings.Join(missing, ", ")))
 	}

@@ -3,23 +3,15 @@ package move
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 )
 
 // contents describes a table's rows.
 type contents struct {
 	table
-	columns   []column // those that are stored as given
-	versioned bool     // MariaDB keeps its history
+	columns   []column
+	versioned bool // MariaDB keeps its history
 	digest    digest
-}
-
-type column struct {
-	name  string
-	float bool // the server's text for it has only six digits
-	bytes bool // its value is its bytes, and not a text to parse
 }
 
 // A digest does not depend on the order of the rows, on their format, or on the server's version.
@@ -28,55 +20,34 @@ type digest struct {
 	sum  string
 }
 
-var bytesTypes = regexp.MustCompile(`char|text|enum|set|blob|binary|bit|geom|point|linestring|polygon|vector`)
-
-// survey describes the fenced tables.
-func (s *session) survey(ctx context.Context) ([]contents, error) {
+// describe returns the fenced tables, with no digests.
+func (s *session) describe(ctx context.Context, listsJSONTypes bool) ([]contents, error) {
 	all, err := s.objects(ctx)
 	if err != nil {
 		return nil, err
 	}
 	tables := make([]contents, len(s.record.Tables))
 	for i, t := range s.record.Tables {
-		c := contents{table: t, versioned: all[t.Kept] == "SYSTEM VERSIONED"}
-		if c.columns, err = s.storedColumns(ctx, c); err == nil {
-			c.digest, err = s.digest(ctx, c, t.Kept)
+		tables[i] = contents{table: t, versioned: all[t.Kept] == "SYSTEM VERSIONED"}
+		if tables[i].columns, err = s.columns(ctx, tables[i], listsJSONTypes); err != nil {
+			return nil, err
 		}
-		if err != nil {
-			return nil, fmt.Errorf("read table %s: %w", quote(t.Name), err)
-		}
-		tables[i] = c
 	}
 	return tables, nil
 }
 
-func (s *session) storedColumns(ctx context.Context, c contents) (columns []column, err error) {
-	rows, err := s.query(ctx, `SELECT column_name, data_type, generation_expression FROM information_schema.columns
-		WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position`, c.Kept)
-	hiddenPeriod := c.versioned
-	for _, row := range rows {
-		name, kind, expression := row[0], row[1], row[2]
-		isPeriod := expression == "ROW START" || expression == "ROW END"
-		hiddenPeriod = hiddenPeriod && !isPeriod
-		if expression == "" || isPeriod {
-			columns = append(columns, column{name, kind == "float", bytesTypes.MatchString(kind)})
+// survey returns the fenced tables, with their digests.
+func (s *session) survey(ctx context.Context, listsJSONTypes bool) ([]contents, error) {
+	tables, err := s.describe(ctx, listsJSONTypes)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range tables {
+		if tables[i].digest, err = s.digest(ctx, c, c.Kept); err != nil {
+			return nil, fmt.Errorf("read table %s: %w", quote(c.Name), err)
 		}
 	}
-	if hiddenPeriod {
-		columns = append(columns, column{name: "row_start"}, column{name: "row_end"})
-	}
-	return columns, err
-}
-
-// exact is an expression whose bytes give the column's whole value.
-func (c column) exact() string {
-	if c.float {
-		return "CONCAT(" + quote(c.name) + " + 0e0)"
-	}
-	if c.bytes {
-		return "CAST(" + quote(c.name) + " AS BINARY)"
-	}
-	return "CONVERT(" + quote(c.name) + " USING utf8mb4)"
+	return tables, nil
 }
 
 func (c contents) from(name string) string {
@@ -86,15 +57,20 @@ func (c contents) from(name string) string {
 	return " FROM " + quote(name)
 }
 
-func (c contents) hasFloat() bool {
-	return slices.ContainsFunc(c.columns, func(c column) bool { return c.float })
+func (c contents) columnNames() (names []string) {
+	for _, column := range c.columns {
+		names = append(names, column.name)
+	}
+	return names
 }
 
 // digest sums a hash of each row. It hashes each value first, since a joined row may be longer than the server allows.
 func (s *session) digest(ctx context.Context, c contents, name string) (d digest, err error) {
 	values := []string{"''"}
 	for _, column := range c.columns {
-		values = append(values, "IFNULL(CRC32("+column.exact()+"), 'null')")
+		if !column.virtual { // an expression is also NULL if its value is longer than the server allows
+			values = append(values, "IFNULL(CRC32("+column.compared()+"), CONCAT('null', "+quote(column.name)+" IS NULL))")
+		}
 	}
 	hash := "CAST(CONV(LEFT(SHA2(CONCAT_WS(','," + strings.Join(values, ",") + "), 256), 15), 16, 10) AS UNSIGNED)"
 	err = s.conn.QueryRowContext(ctx, "SELECT COUNT(*), IFNULL(SUM("+hash+"), 0)"+c.from(name)).Scan(&d.rows, &d.sum)
@@ -112,8 +88,20 @@ func (s *session) compare(ctx context.Context, tables []contents) error {
 			return fmt.Errorf("table %s has %d rows, and its copy has %d", quote(c.Name), c.digest.rows, got.rows)
 		}
 		if got != c.digest {
-			return fmt.Errorf("table %s and its copy have different values", quote(c.Name))
+			return fmt.Errorf("table %s and its copy have different values%s", quote(c.Name), c.likelyCause())
 		}
 	}
 	return s.refuseNewTables(ctx)
+}
+
+// likelyCause names the columns that may hold what no INSERT can give.
+func (c contents) likelyCause() (causes string) {
+	for _, column := range c.columns {
+		if column.generated && !column.virtual {
+			causes += "; perhaps column " + quote(column.name) + " depends on the time zone"
+		} else if column.kind == "json" || column.kind == typedJSON {
+			causes += "; perhaps column " + quote(column.name) + " has a value of a type that JSON text lacks"
+		}
+	}
+	return causes
 }

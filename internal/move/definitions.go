@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,54 +15,63 @@ func (o object) String() string { return o.kind + " " + quote(o.name) }
 
 // A definition is a statement, and the settings under which it was first run.
 type definition struct {
-	statement string
-	settings  []string
-	values    []any
+	Statement []byte            `json:"statement"` // which need not be UTF-8
+	Settings  map[string]string `json:"settings,omitempty"`
+	// Collation is the schema's at that time, which a program's variables take.
+	Collation string `json:"collation,omitempty"`
+
+	exact string // a table's statement, with the values that the server does not show
 }
 
 func (s *session) definition(ctx context.Context, o object) (d definition, err error) {
+	d.Settings = map[string]string{}
 	err = s.unconverted(ctx, func() error {
 		return s.each(ctx, "SHOW CREATE "+o.String(), nil, func(names []string, values [][]byte) error {
 			for i, name := range names {
-				if strings.HasPrefix(name, "Create ") || name == "SQL Original Statement" {
-					d.statement = string(values[i])
-				}
-				if slices.Contains([]string{"sql_mode", "time_zone", "character_set_client", "collation_connection"}, name) {
-					d.settings, d.values = append(d.settings, name+"=?"), append(d.values, string(values[i]))
+				switch {
+				case strings.HasPrefix(name, "Create ") || name == "SQL Original Statement":
+					d.Statement = values[i]
+				case name == "Database Collation":
+					d.Collation = string(values[i])
+				case slices.Contains([]string{"sql_mode", "time_zone", "character_set_client", "collation_connection"}, name):
+					d.Settings[name] = string(values[i])
 				}
 			}
 			return nil
 		})
 	})
-	if err == nil && d.statement == "" {
+	if err == nil && len(d.Statement) == 0 {
 		err = s.blame(fmt.Errorf("the account may not read the definition of %v", o))
 	}
 	return d, err
 }
 
 func (s *session) define(ctx context.Context, d definition) error {
-	if len(d.settings) == 0 {
-		return s.exec(ctx, d.statement)
+	if len(d.Settings) == 0 {
+		return s.exec(ctx, cmp.Or(d.exact, string(d.Statement)))
 	}
-	if _, err := s.conn.ExecContext(ctx, "SET "+strings.Join(d.settings, ", "), d.values...); err != nil {
-		return s.blame(err)
+	var settings []string
+	for name, value := range d.Settings {
+		settings = append(settings, quote(name)+"="+quoteText(value))
 	}
-	err := s.exec(ctx, d.statement)
-	restoreErr := s.exec(ctx, usualSettings)
-	if err != nil {
-		return err
+	err := s.exec(ctx, "SET "+strings.Join(settings, ", "), string(d.Statement))
+	if err == nil {
+		err = s.refuseMissingDefiner(ctx)
 	}
-	return restoreErr
+	return cmp.Or(err, s.exec(ctx, usualSettings))
 }
 
 func copyDefinitions(ctx context.Context, source, target *session, all ...object) error {
 	for _, o := range all {
 		d, err := source.definition(ctx, o)
-		if err == nil {
-			err = target.define(ctx, d)
+		if err == nil && o.kind == "TABLE" {
+			d.exact, err = source.exactLiterals(ctx, o.name, string(d.Statement))
 		}
 		if err != nil {
-			return fmt.Errorf("copy %v: %w", o, err)
+			return fmt.Errorf("read %v: %w", o, err)
+		}
+		if err := target.reproduce(ctx, source, o, d); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -92,16 +102,12 @@ func sealed(kept string) string { return kept + "_sealed" }
 
 // createTables gives the target a fenced schema, with empty tables under the source's kept names.
 func createTables(ctx context.Context, source, target *session) error {
-	options, err := source.column(ctx, `SELECT CONCAT(' CHARACTER SET ', default_character_set_name, ' COLLATE ', default_collation_name)
-		FROM information_schema.schemata WHERE `+isCurrent("schema_name"))
-	if err != nil {
+	if err := target.receive(ctx, source); err != nil {
 		return err
 	}
-	if len(options) == 0 {
-		return source.blame(fmt.Errorf("schema %q has been dropped", source.schema))
-	}
-	if err := target.receive(ctx, source, quote(target.schema)+options[0]); err != nil {
-		return err
+	if !source.mariaDB && strings.HasPrefix(source.version, "5.") {
+		// Its definitions leave this collation unsaid. If the target refuses the setting, the comparison decides.
+		_ = target.exec(ctx, "SET default_collation_for_utf8mb4=utf8mb4_general_ci")
 	}
 	for _, t := range source.record.Tables {
 		if err := copyDefinitions(ctx, source, target, object{"TABLE", t.Kept}); err != nil {
@@ -111,8 +117,34 @@ func createTables(ctx context.Context, source, target *session) error {
 	return nil
 }
 
+// nameAndOptions is what follows CREATE DATABASE or ALTER DATABASE in a statement that makes a target like this schema.
+func (s *session) nameAndOptions(ctx context.Context) (string, error) {
+	rows, err := s.query(ctx, `SELECT default_character_set_name, default_collation_name,
+		CONCAT('' /*M!100500 , schema_comment */), CONCAT('' /*!80016 , default_encryption */)
+		FROM information_schema.schemata WHERE `+isCurrent("schema_name"))
+	if err != nil {
+		return "", err
+	}
+	if len(rows) == 0 {
+		return "", s.blame(fmt.Errorf("schema %q has been dropped", s.schema))
+	}
+	charset, collation, comment, encrypted := rows[0][0], rows[0][1], rows[0][2], rows[0][3] == "YES"
+	text := quote(s.schema) + " CHARACTER SET " + charset + " COLLATE " + collation
+	if encrypted {
+		text += " ENCRYPTION 'Y'"
+	}
+	if comment != "" {
+		return text + " COMMENT " + quoteText(comment), nil
+	}
+	return text + " /*M!100500 COMMENT '' */", nil // a shell may have one
+}
+
 // receive leaves the schema with a stub for each of the source's tables, and nothing else.
-func (s *session) receive(ctx context.Context, source *session, nameAndOptions string) error {
+func (s *session) receive(ctx context.Context, source *session) error {
+	nameAndOptions, err := source.nameAndOptions(ctx)
+	if err != nil {
+		return err
+	}
 	if err := s.exec(ctx, "CREATE DATABASE IF NOT EXISTS "+nameAndOptions, "USE "+quote(s.schema)); err != nil {
 		return err
 	}
@@ -161,6 +193,13 @@ func createTheRest(ctx context.Context, source, target *session) error {
 	if err := copyDefinitions(ctx, source, target, append(programs, triggers...)...); err != nil {
 		return err
 	}
+	nameAndOptions, err := source.nameAndOptions(ctx)
+	if err != nil {
+		return err
+	}
+	if err := target.exec(ctx, "ALTER DATABASE "+nameAndOptions); err != nil { // each program was made under its own collation
+		return err
+	}
 	var renames []string
 	for _, t := range source.record.Tables {
 		renames = append(renames, rename(t.Kept, sealed(t.Kept)))
@@ -172,54 +211,4 @@ func createTheRest(ctx context.Context, source, target *session) error {
 		return err
 	}
 	return copyRole(ctx, source, target)
-}
-
-// createViews does its work before the target opens, so that a view which cannot be made can still undo the move.
-func createViews(ctx context.Context, source, target *session) error {
-	all, err := source.objects(ctx)
-	if err != nil {
-		return err
-	}
-	for _, t := range source.record.Tables {
-		delete(all, t.Name)
-	}
-	waiting := all.named(func(name, kind string) bool { return kind == view && !isReserved(name) })
-	if len(waiting) == 0 {
-		return nil
-	}
-	if err := target.giveStubsColumns(ctx); err != nil {
-		return err
-	}
-	// A view may need another, so go round while any can be made.
-	for len(waiting) > 0 {
-		before := len(waiting)
-		waiting = slices.DeleteFunc(waiting, func(name string) bool {
-			err = copyDefinitions(ctx, source, target, object{view, name})
-			return err == nil
-		})
-		if len(waiting) == before {
-			return err
-		}
-	}
-	return target.createStubs(ctx, target.record.Tables)
-}
-
-// giveStubsColumns lets views be defined on the stubs, which still refuse every statement.
-// They must be updatable in form, since a view remembers whether its tables were.
-func (s *session) giveStubsColumns(ctx context.Context) error {
-	for _, t := range s.record.Tables {
-		if t.Sequence {
-			continue
-		}
-		names, err := s.column(ctx, "SHOW COLUMNS FROM "+quote(t.Kept))
-		if err != nil {
-			return err
-		}
-		err = s.exec(ctx, fmt.Sprintf("CREATE OR REPLACE ALGORITHM=MERGE SQL SECURITY INVOKER VIEW %s AS SELECT %s FROM %s WHERE %s WITH CHECK OPTION",
-			quote(t.Name), quoteAll(names), quote(t.Kept), alwaysFails))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -167,9 +167,9 @@ func (s *session) dropData(ctx context.Context) error {
 		return err
 	}
 	for _, o := range slices.Backward(programs) {
-		drop := definition{statement: "DROP " + o.String()}
+		drop := definition{Statement: []byte("DROP " + o.String())}
 		if strings.HasPrefix(o.kind, "PACKAGE") { // before MariaDB 11.4, no other mode has the word
-			drop.settings, drop.values = []string{"sql_mode=?"}, []any{"ORACLE"}
+			drop.Settings = map[string]string{"sql_mode": "ORACLE"}
 		}
 		if err := s.define(ctx, drop); err != nil {
 			return err

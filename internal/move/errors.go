@@ -8,16 +8,24 @@ import (
 
 // The server's error numbers.
 const (
-	unknownDatabase = 1049
-	unknownThread   = 1094
-	noSuchTable     = 1146
-	deadlock        = 1213
-	wrongValue      = 1231
-	notBaseTable    = 1347
-	invalidView     = 1356 // what a fenced table gives
-	unknownEvent    = 1539
-	readOnlySchema  = 3989
-	sequenceRunOut  = 4084
+	unknownDatabase   = 1049
+	tableExists       = 1050
+	unknownThread     = 1094
+	noSuchGrant       = 1141
+	noSuchTable       = 1146
+	noSuchKey         = 1176
+	noFulltextKey     = 1191
+	deadlock          = 1213
+	noFulltextSupport = 1214
+	wrongValue        = 1231
+	notBaseTable      = 1347
+	invalidView       = 1356 // what a fenced table gives
+	noSuchDefiner     = 1449
+	unknownEvent      = 1539
+	notPartitioned    = 1747
+	readOnlySchema    = 3989
+	sequenceRunOut    = 4084
+	notVersioned      = 4124
 )
 
 // IsFence reports whether a fenced schema gives this error. Other causes give each of them too.

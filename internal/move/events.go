@@ -3,7 +3,6 @@ package move
 import (
 	"context"
 	"slices"
-	"strings"
 )
 
 type event struct {
@@ -21,14 +20,7 @@ func (s *session) events(ctx context.Context) (events []event, err error) {
 
 // alter names the definer, since the event would otherwise become the mover's.
 func (e event) alter(how string) string {
-	definer := quote(e.definer)
-	if at := strings.LastIndex(e.definer, "@"); at >= 0 {
-		definer = quote(e.definer[:at])
-		if host := e.definer[at+1:]; host != "" { // a MariaDB role has none
-			definer += "@" + quote(host)
-		}
-	}
-	return "ALTER DEFINER=" + definer + " EVENT " + quote(e.name) + " " + how
+	return "ALTER DEFINER=" + quoteAccount(e.definer) + " EVENT " + quote(e.name) + " " + how
 }
 
 // disableEvents keeps an event from running on both servers, or from being spent on a fenced table.
@@ -64,7 +56,7 @@ func (s *session) alterEvents(ctx context.Context, events []event, how string) e
 		d, err := s.definition(ctx, object{"EVENT", e.name})
 		if err == nil {
 			// An event also takes the settings of the session that alters it.
-			d.statement = e.alter(how)
+			d.Statement = []byte(e.alter(how))
 			err = s.define(ctx, d)
 		}
 		if err != nil && number(err) != unknownEvent { // one that has run for the last time is dropped

@@ -49,6 +49,11 @@ func (s *session) fenceTheRest(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	s.record.Tables = all.kept(s.record.Tables)
+	if len(s.record.Tables) == 0 {
+		if s.record.Views, err = s.readViews(ctx); err != nil {
+			return false, err
+		}
+	}
 	var fresh, stubs []table
 	var renames []string
 	for _, name := range all.unfenced(s.record.Tables) {
@@ -190,6 +195,11 @@ func (s *session) liftFence(ctx context.Context) error {
 	}
 	if err := s.rename(ctx, renames); err != nil {
 		return err
+	}
+	if s.record.State == arriving {
+		if err := s.finishViews(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.enableEvents(ctx); err != nil {
 		return err

@@ -159,10 +159,13 @@ func (m *Move) advance(ctx context.Context) error {
 			return err
 		}
 	}
-	if target.record.ID != source.record.ID {
-		return nil // it has been opened to the end
+	if target.record.ID == source.record.ID { // otherwise it has been opened to the end
+		if err := target.liftFence(ctx); err != nil {
+			return err
+		}
 	}
-	return target.liftFence(ctx)
+	_ = source.retireViews(ctx) // the schema has moved, whatever becomes of the old copy
+	return nil
 }
 
 // hasOpened reports whether the target may have taken writes.
@@ -187,7 +190,7 @@ func (m *Move) fenceAndCopy(ctx context.Context, source, target *session) error 
 	if err := m.begin(ctx, Copying); err != nil {
 		return err
 	}
-	tables, err := source.survey(ctx)
+	tables, err := source.survey(ctx, source.hasJSONTable && target.hasJSONTable)
 	if err != nil {
 		return err
 	}

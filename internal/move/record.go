@@ -37,6 +37,8 @@ type record struct {
 	Tables []table `json:"tables"`
 	// Events are those to enable when the fence is lifted.
 	Events []string `json:"events,omitempty"`
+	// Views are all of a source's, and those that a target is to make when it opens.
+	Views []savedView `json:"views,omitempty"`
 	// WasShell is set on a target that must still be a fence after an undo.
 	WasShell bool `json:"was_shell,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -40,9 +41,7 @@ func (m *Move) copyRows(ctx context.Context, source, target *session, tables []c
 
 	var others []string
 	for _, c := range tables {
-		// The tools round a FLOAT, and leave out a sequence's value and a table's history.
-		toolWillDo := source.toolCanLogIn() && !c.hasFloat() && !c.versioned
-		if !c.Sequence && (m.Copy != nil || toolWillDo) {
+		if !c.Sequence && (m.Copy != nil || source.toolCanLogIn() && c.survivesDump()) {
 			others = append(others, c.Kept)
 		} else if err := copyDirectly(ctx, source, c, load); err != nil {
 			return fmt.Errorf("copy table %s: %w", quote(c.Name), err)
@@ -52,7 +51,9 @@ func (m *Move) copyRows(ctx context.Context, source, target *session, tables []c
 		return nil
 	}
 	if m.Copy == nil {
-		return source.dump(ctx, others, load)
+		return source.dump(ctx, others, func(ctx context.Context, statement string) error {
+			return blameTable(load(ctx, statement), statement, tables)
+		})
 	}
 	err := m.Copy(ctx, Tables{m.Schema, others, source.conn, target.conn, source.login.Addr, target.login.Addr})
 	if err != nil {
@@ -67,15 +68,36 @@ func (m *Move) copyRows(ctx context.Context, source, target *session, tables []c
 	return nil
 }
 
-var escaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+// survivesDump is false for a table with a history, which the tools leave out, or with no column to insert into.
+func (c contents) survivesDump() bool {
+	return !c.versioned && slices.ContainsFunc(c.columns, func(c column) bool { return !c.generated }) &&
+		!slices.ContainsFunc(c.columns, func(c column) bool { return !c.survivesDump() })
+}
+
+// blameTable names the table for which an INSERT has failed.
+func blameTable(err error, statement string, tables []contents) error {
+	if err == nil {
+		return nil
+	}
+	for _, c := range tables {
+		if strings.HasPrefix(statement, "INSERT INTO "+quote(c.Kept)) {
+			return fmt.Errorf("copy table %s: %w", quote(c.Name), err)
+		}
+	}
+	return err
+}
 
 // copyDirectly reads a table through the mover's own session.
 func copyDirectly(ctx context.Context, source *session, c contents, load loader) error {
-	var names, expressions []string
+	var expressions []string
 	for _, column := range c.columns {
-		names, expressions = append(names, column.name), append(expressions, column.exact())
+		if column.generated {
+			expressions = append(expressions, "NULL")
+		} else {
+			expressions = append(expressions, column.exact())
+		}
 	}
-	head := "INSERT INTO " + quote(c.Kept) + " (" + quoteAll(names) + ") VALUES "
+	head := "INSERT INTO " + quote(c.Kept) + " (" + quoteAll(c.columnNames()) + ") VALUES "
 	if c.versioned {
 		head = "SET STATEMENT system_versioning_insert_history=1 FOR " + head
 	}
@@ -88,7 +110,9 @@ func copyDirectly(ctx context.Context, source *session, c contents, load loader)
 		if rows.Len() > 0 {
 			rows.WriteByte(',')
 		}
-		c.writeRow(&rows, values)
+		if err := c.writeRow(&rows, values); err != nil {
+			return err
+		}
 		if rows.Len() < insertSize {
 			return nil
 		}
@@ -100,19 +124,16 @@ func copyDirectly(ctx context.Context, source *session, c contents, load loader)
 	return flush()
 }
 
-func (c contents) writeRow(to *strings.Builder, values [][]byte) {
+func (c contents) writeRow(to *strings.Builder, values [][]byte) error {
 	separator := "("
 	for i, value := range values {
+		literal, err := c.columns[i].literal(value)
+		if err != nil {
+			return fmt.Errorf("column %s: %w", quote(c.columns[i].name), err)
+		}
 		to.WriteString(separator)
+		to.WriteString(literal)
 		separator = ","
-		if value == nil {
-			to.WriteString("NULL")
-			continue
-		}
-		if c.columns[i].bytes {
-			to.WriteString("_binary")
-		}
-		to.WriteString("'" + escaper.Replace(string(value)) + "'")
 	}
-	to.WriteByte(')')
+	return to.WriteByte(')')
 }

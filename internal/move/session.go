@@ -20,7 +20,7 @@ import (
 const usualSettings = "SET NAMES utf8mb4, time_zone='+00:00', sql_mode='NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES'"
 
 const lastingSettings = `SET autocommit=1, foreign_key_checks=0, sql_quote_show_create=1, sql_safe_updates=0, sql_big_selects=1,
-	sql_select_limit=18446744073709551615, lock_wait_timeout=30, wait_timeout=604800, net_write_timeout=3600
+	sql_select_limit=18446744073709551615, lock_wait_timeout=30, wait_timeout=604800, net_write_timeout=3600, group_concat_max_len=1073741824
 	/*M! , max_statement_time=0, check_constraint_checks=0 */ /*!50708 , max_execution_time=0 */`
 
 // A session is a mover's one connection to a server. It never dials again, since its
@@ -32,12 +32,16 @@ type session struct {
 	db     *sql.DB
 	conn   *sql.Conn
 
-	id         int64
-	mariaDB    bool
-	canProtect bool // the server has read-only schemas
+	id            int64
+	version       string
+	mariaDB       bool
+	hasJSONTable  bool // MySQL's JSON_TABLE
+	hidesAccounts bool // the account may not read others' grants
+	canProtect    bool // the server has read-only schemas
 
-	exists bool // the schema does, and is the session's current one
-	record record
+	exists    bool // the schema does, and is the session's current one
+	record    record
+	collation string // the last that a target was given for a program
 }
 
 // connect opens a session on the host's primary, and reads the schema's state.
@@ -72,8 +76,9 @@ func (s *session) open(ctx context.Context, addr string) error {
 		}
 	}
 	var readOnly bool
-	err := s.conn.QueryRowContext(ctx, "SELECT CONNECTION_ID(), VERSION() LIKE '%MariaDB%', 0 /*!80022 + 1 */, CONCAT(@@read_only) NOT IN ('0', 'OFF')").
-		Scan(&s.id, &s.mariaDB, &s.canProtect, &readOnly)
+	err := s.conn.QueryRowContext(ctx, `SELECT CONNECTION_ID(), SUBSTRING_INDEX(VERSION(), '-', 1), VERSION() LIKE '%MariaDB%',
+		0 /*!80004 + 1 */, 0 /*!80022 + 1 */, CONCAT(@@read_only) NOT IN ('0', 'OFF')`).
+		Scan(&s.id, &s.version, &s.mariaDB, &s.hasJSONTable, &s.canProtect, &readOnly)
 	if err != nil {
 		return s.blame(err)
 	}
