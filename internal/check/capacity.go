@@ -89,9 +89,14 @@ func demands(plan *config.Plan, servers []*Server, schemas []int) []demand {
 		return s.Identity
 	}
 	onServer, onAccount := map[string]load{}, map[account]load{}
+	budgeted := map[string]bool{} // the hosts at one address share one budget
 	for i, s := range servers {
 		own, key := loadOf(plan.Hosts[s.Host], schemas[i]), account{serverOf(s), s.User}
-		onServer[key.server], onAccount[key] = onServer[key.server].plus(own), onAccount[key].plus(own)
+		onAccount[key] = onAccount[key].plus(own)
+		if budgeted[s.Addr] {
+			own.budget = 0
+		}
+		onServer[key.server], budgeted[s.Addr] = onServer[key.server].plus(own), true
 	}
 	all := make([]demand, len(servers))
 	for i, s := range servers {

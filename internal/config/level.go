@@ -186,6 +186,9 @@ func (l *level) checkTogether(h *HostPlan) error {
 			return l.blame(fmt.Errorf("min_conns %d is above %s %d; lower the one or raise the other", h.MinConns, most.key, most.value), "min_conns", most.key)
 		}
 	}
+	if h.TotalConns == 1 {
+		return l.blame(errors.New("must be at least 2, for a connection and the control connection that stops its statements"), "total_conns")
+	}
 	if h.ClientPrepare && h.login.UnsafeCharset {
 		return l.blame(login.ErrUnsafeCharset, "prepare")
 	}

@@ -130,7 +130,7 @@ func resolveHost(index int, h Host, shared *level, limited *int) (*HostPlan, err
 func (p *Plan) checkRepeatedHosts(cfg Config) error {
 	// One server may be listed once for each of its accounts.
 	type account struct{ addr, dsn string }
-	names, accounts := map[string]bool{}, map[account]string{}
+	names, accounts, totals := map[string]bool{}, map[account]string{}, map[string]int{}
 	for i, h := range p.Hosts {
 		given := cfg.Hosts[i]
 		o, key := owner{i, given.Name}, account{strings.ToLower(h.Addr), cmp.Or(given.DSN, cfg.DSN)}
@@ -143,7 +143,10 @@ func (p *Plan) checkRepeatedHosts(cfg Config) error {
 		if other, twice := accounts[key]; twice {
 			return o.wrong("addr", fmt.Errorf("%s is listed twice, as hosts %s and %s; merge the two so that they share one budget", h.Addr, other, h.Name))
 		}
-		names[h.Name], accounts[key] = true, h.Name
+		if total, shared := totals[key.addr]; shared && total != h.TotalConns {
+			return o.wrong("total_conns", fmt.Errorf("differs from that of another host at %s, whose budget it shares; give both the same", h.Addr))
+		}
+		names[h.Name], accounts[key], totals[key.addr] = true, h.Name, h.TotalConns
 	}
 	return nil
 }

@@ -21,6 +21,9 @@ func LoadUnexpanded(name string, text []byte) (Config, error) {
 	return cfg, err
 }
 
+// registeredName matches the parameters whose values may be names that only the members' program registers.
+var registeredName = regexp.MustCompile(`([?&])(?:tls|serverPubKey)=[^&]*`)
+
 // standIn returns a valid value for a key whose own has variables. Where values
 // are compared, those that the file spells differently stay different.
 func standIn(key, text string) string {
@@ -28,6 +31,9 @@ func standIn(key, text string) string {
 	case "name", "password_file":
 		return text
 	case "addr", "replicas":
+		if login.MayBeDSN(text) { // and so is refused
+			return text
+		}
 		return "/" + text // as a socket's path, which may be any text
 	case "schemas", "shards":
 		return reference.ReplaceAllStringFunc(text, placement.Escape)
@@ -49,7 +55,7 @@ func standIn(key, text string) string {
 func CheckNoPassword(name string, text []byte) error {
 	root, err := parseYAML(text)
 	if err == nil {
-		err = cmp.Or(findPassword(root), findPasswordInComments(string(text)))
+		err = cmp.Or(findPassword(root), findPasswordInComments(strings.ReplaceAll(string(text), "\x00", "")))
 	}
 	return inFile(name, err)
 }
@@ -71,7 +77,7 @@ func findPassword(n *yaml.Node) error {
 	return nil
 }
 
-// findPasswordInComments reads the text itself, since the parser does not keep every comment.
+// findPasswordInComments reads the text itself, since the parser does not keep every comment. UTF-16 comes without its zeros.
 func findPasswordInComments(text string) error {
 	for i, line := range strings.Split(text, "\n") {
 		_, comment, _ := strings.Cut(line, "#")
@@ -83,14 +89,19 @@ func findPasswordInComments(text string) error {
 }
 
 var (
-	urlScheme = regexp.MustCompile(`\w://`)
+	urlScheme       = regexp.MustCompile(`\w://`)
+	urlWithPassword = regexp.MustCompile(`\w://[^\s:@/]*:[^\s@/]+@`)
 	// A login is known by the word dsn before it, or by the slash or the address after it.
 	loginWithPassword = regexp.MustCompile(`dsn["']?: +[^\s:@]*:[^@]+@|(?:^|[^"']):[^\s@]\S*@[\w.:-]*[(/]`)
 )
 
 // mentionsPassword reports whether free text has a DSN with a password.
 func mentionsPassword(text string) bool {
-	return strings.Contains(text, "@") && loginWithPassword.MatchString(urlScheme.ReplaceAllString(withoutVariables(text), ""))
+	if !strings.Contains(text, "@") {
+		return false
+	}
+	text = withoutVariables(text)
+	return urlWithPassword.MatchString(text) || loginWithPassword.MatchString(urlScheme.ReplaceAllString(text, ""))
 }
 
 func withoutVariables(text string) string {

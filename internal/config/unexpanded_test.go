@@ -41,6 +41,39 @@ hosts:
 	}
 }
 
+func TestAFileMayNameATLSConfigThatOnlyItsMembersRegister(t *testing.T) {
+	const text = "dsn: app@/?tls=private&serverPubKey=ours\nhosts: [{addr: db1, schemas: a}]"
+	if _, err := LoadUnexpanded("f", []byte(text)); err != nil {
+		t.Error(err)
+	}
+	if _, err := LoadText("f", []byte(text)); err == nil {
+		t.Error("a program that has not registered it loads the file")
+	}
+}
+
+func TestAPasswordIsFoundInACommentInUTF16(t *testing.T) {
+	text := "\xff\xfe" + strings.Join(strings.Split("dsn: app@/\n# dsn: app:"+secret+"@/\n", ""), "\x00") + "\x00"
+	if err := CheckNoPassword("f", []byte(text)); !errors.Is(err, errPassword) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMistakeIsRefusedWithoutItsPassword(t *testing.T) {
+	for want, hosts := range map[string]string{
+		"addr:":          "- {addr: 'app:PW@${DB}', schemas: a}",
+		"f:3: addr:":     "- {addr: 'jdbc:mysql://db/x?user=a&password=PW', schemas: a}",
+		"3: addr:":       "- {addr: 'Server=db;Pwd=PW', schemas: a}",
+		"unknown anchor": "- addr: db\n  password: *PW",
+		"at least 2":     "- {addr: db, schemas: a, total_conns: 1}",
+		"give both":      "- {addr: db, schemas: a, total_conns: 9}\n- {addr: db, name: b, dsn: other@/, schemas: b}",
+	} {
+		_, err := LoadUnexpanded("f", []byte("dsn: app@/\nhosts:\n"+strings.Replace(hosts, "PW", secret, 1)))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
+			t.Errorf("%s gave %v, want %s", hosts, err, want)
+		}
+	}
+}
+
 func TestALiteralPasswordIsFoundWhereverADSNHoldsIt(t *testing.T) {
 	for text, wantLine := range map[string]int{
 		"dsn: app@/":                                 0,
@@ -66,6 +99,7 @@ func TestALiteralPasswordIsFoundWhereverADSNHoldsIt(t *testing.T) {
 		"dsn: app@/ # ask: ops@example.com, 9:00":    0,
 		"dsn: app@/ # ssh://git@example.com/db":      0,
 		`dsn: app@/ # {"dsn":"app@/"}`:               0,
+		"dsn: app@/ # mysql://app:PW@db1:3306":       1,
 		"x-a: &a app:PW@/\ndsn: *a":                  1,
 	} {
 		err := CheckNoPassword("f", []byte(strings.Replace(text, "PW@", secret+"@", 1)))

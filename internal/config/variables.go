@@ -17,6 +17,9 @@ func isVariable(text string) bool {
 // Any other dollar sign is text, and so is all of a variable's value, since passwords hold them.
 func (d *decoder) expanded(at field, key, raw string) string {
 	d.size += len(raw)
+	if d.unexpanded && key == "dsn" {
+		raw = registeredName.ReplaceAllString(raw, "${1}tls=true")
+	}
 	if !strings.Contains(raw, "${") {
 		return raw
 	}

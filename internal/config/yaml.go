@@ -102,6 +102,8 @@ func syntaxError(text []byte, err error) error {
 		return &FileError{Line: lineOf(text, syntax.Mark.Index), Err: fmt.Errorf("%s; save the file as UTF-8 text", syntax.Message)}
 	case syntax.Stage == yaml.ResolverStage: // its message quotes the value
 		return &FileError{Line: number, Err: errors.New("a value does not fit its tag; remove the tag")}
+	case strings.HasPrefix(syntax.Message, "unknown anchor"): // which may be a password that starts with a star
+		syntax.Message = "unknown anchor"
 	case syntax.Stage == yaml.ScannerStage && syntax.ContextMark.Line > 0 && !strings.Contains(syntax.Message, "tab"):
 		number = syntax.ContextMark.Line // where the unfinished key or quote began
 	}

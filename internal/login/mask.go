@@ -1,6 +1,7 @@
 package login
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -52,8 +53,10 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// MayBeDSN reports whether text looks as if it could hold user:password@.
+// MayBeDSN reports whether text looks as if it could hold user:password@, or a password as other clients' connection strings do.
 func MayBeDSN(text string) bool {
 	_, afterColon, _ := strings.Cut(text, ":")
-	return strings.Contains(afterColon, "@")
+	return strings.Contains(afterColon, "@") || namedPassword.MatchString(text)
 }
+
+var namedPassword = regexp.MustCompile(`(?i)(password|pwd)\s*=`)
