@@ -8,11 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caelus/caelus/internal/pool"
+	"github.com/caelus/caelus/internal/sqlscan"
 	"github.com/caelus/caelus/internal/testdb"
 )
 
-// LoseNextReply lets the server run the next statement that starts with prefix, in any case,
-// and then cuts its connection in place of the reply. After LoseNextReply("COMMIT"), a
+// LoseNextReply lets the server run the next statement that starts with prefix, in any case and after any
+// comments, and then cuts its connection in place of the reply. After LoseNextReply("COMMIT"), a
 // transaction or a batch commits and its caller gets [caelus.ErrOutcomeUnknown].
 //
 // The prefix may also match a statement of the pool's own, so give more than SELECT or SET.
@@ -29,8 +31,12 @@ func (s *Server) Down() {
 	s.relay.CutAll()
 }
 
-// Up ends [Server.Down]. The server has the same address, and all that was committed.
-func (s *Server) Up() { s.relay.Refuse(false) }
+// Up ends [Server.Down]. The server has the same address, and all that was committed. It takes
+// half a second, the longest that a pool waits between dials, so the next call finds the server.
+func (s *Server) Up() {
+	s.relay.Refuse(false)
+	time.Sleep(pool.MaxBackoff)
+}
 
 // losses are the statements whose replies have yet to be lost.
 type losses struct {
@@ -65,10 +71,10 @@ var hexLiteral = regexp.MustCompile(`X'([[:xdigit:]]+)'`)
 
 // statementsIn finds what a query may run. The pool sends several statements in one, and has some prepared from hex.
 func statementsIn(query string) []string {
-	statements := append(strings.Split(query, ";"), query)
+	statements := append(sqlscan.Split(query, 0), query)
 	for _, literal := range hexLiteral.FindAllStringSubmatch(query, -1) {
 		text, _ := hex.DecodeString(literal[1]) // what the server would refuse need not match
-		statements = append(statements, string(text))
+		statements = append(append(statements, sqlscan.Split(string(text), 0)...), string(text))
 	}
 	return statements
 }

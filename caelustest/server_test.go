@@ -42,6 +42,15 @@ func TestAServerAndItsFaults(t *testing.T) {
 		}
 	})
 
+	t.Run("a prefix is looked for behind comments, and not in strings", func(t *testing.T) {
+		db := h.Open(t, "caelus", server.DSN("commented"))
+		h.Must(db.Exec("CREATE TABLE a (s TEXT)"))(t)
+		server.LoseNextReply("DELETE")
+		h.Must(db.Exec("INSERT INTO a VALUES ('first; delete later')"))(t)
+		_, err := db.Exec("-- name: Remove :exec\nDELETE FROM a WHERE s <> ?", "")
+		h.WantError(t, err, caelus.ErrOutcomeUnknown)
+	})
+
 	t.Run("latency outlasts a deadline until it is removed", func(t *testing.T) {
 		db := h.Open(t, "mysql", server.DSN(""))
 		server.SetLatency(time.Minute)
@@ -53,7 +62,7 @@ func TestAServerAndItsFaults(t *testing.T) {
 	})
 
 	t.Run("it comes back with what was committed", func(t *testing.T) {
-		db := h.Open(t, "mysql", server.DSN("outage"))
+		db := h.Open(t, "caelus", server.DSN("outage"))
 		h.Must(db.Exec("CREATE TABLE a (i INT)"))(t)
 		h.Must(db.Exec("INSERT INTO a VALUES (1)"))(t)
 		tx := h.Must(db.Begin())(t)

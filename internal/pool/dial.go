@@ -12,11 +12,12 @@ import (
 const (
 	maxDials   = 4
 	minBackoff = 5 * time.Millisecond
-	maxBackoff = 500 * time.Millisecond
+	// MaxBackoff is the longest pause between dials that fail.
+	MaxBackoff = 500 * time.Millisecond
 	// outageGrace is how long a waiter waits for a release while dials fail.
 	outageGrace = 500 * time.Millisecond
 	// staleAfter is the time without a new dial after which the server may well be back.
-	staleAfter = maxBackoff * 3 / 2
+	staleAfter = MaxBackoff * 3 / 2
 	// outageMemory is how long a failure says anything about the next dial.
 	outageMemory = 2 * time.Second
 )
@@ -207,7 +208,7 @@ func (p *Pool[T]) recordFailure(err error, full bool, began, now time.Duration) 
 		o.began = now
 	}
 	o.err, o.full, o.slow, o.lastAt = &DialError{err}, full, now-began >= outageGrace, now
-	o.backoff = min(max(2*o.backoff, minBackoff), maxBackoff)
+	o.backoff = min(max(2*o.backoff, minBackoff), MaxBackoff)
 	// A hung dial that ends is old news. Pausing for it too would leave a gap after which callers wait again.
 	if first || !o.slow {
 		o.postponeRetry(now)

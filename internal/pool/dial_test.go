@@ -60,7 +60,7 @@ func TestCallersFailFastDuringAnOutageAndRecoverSoonAfter(t *testing.T) {
 			t.Errorf("got %+v", s)
 		}
 		r.failDials(nil)
-		time.Sleep(maxBackoff)
+		time.Sleep(MaxBackoff)
 		releaseAll(r.takeMany(4))
 	})
 }
@@ -180,7 +180,7 @@ func TestADialThatPanicsOrExitsGivesItsSlotBack(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 			r.failDials(nil)
-			time.Sleep(maxBackoff)
+			time.Sleep(MaxBackoff)
 			r.take(Preference{}).release()
 		})
 	}
