@@ -111,8 +111,8 @@ type Settings struct {
 
 	// TotalConns is the most connections to one server from all the processes
 	// that share a configuration through package caelusetcd. There it takes the
-	// place of Auto, and a number in MaxConns still caps each process. By default
-	// there is no such limit.
+	// place of Auto, and a number in MaxConns still caps each process. A pool outside
+	// caelusetcd takes it all for itself. By default there is no such limit.
 	TotalConns int
 
 	// MinConns is the number of connections kept open to each server. The

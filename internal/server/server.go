@@ -100,6 +100,14 @@ func (s *Server) Configure() {
 	s.shared.Budget.SetSize(p.StatementCache)
 	s.findsLeaks.Store(p.LeakThreshold > 0)
 	s.pool.SetLimits(limitsOf(p))
+	if s.options.Signals.Governor != nil {
+		return
+	}
+	ceiling := pool.NoCeiling
+	if p.TotalConns > 0 { // a lone pool has all of it, but for its control connection
+		ceiling = p.TotalConns - 1
+	}
+	s.SetCeiling(ceiling)
 }
 
 // Plan returns the host's current settings.

@@ -77,6 +77,16 @@ func TestManySchemasShareTheCapAndEachGetsItsOwnRows(t *testing.T) {
 	})
 }
 
+func TestALonePoolKeepsWithinTotalConns(t *testing.T) {
+	t.Parallel()
+	r := dbtest.New(t, 1)
+	db := h.Open(t, "caelus", r.DSN(r.Schemas[0], "pool_total_conns=4"))
+	h.Parallel(12, func(int) { h.Want(t.Context(), t, db, "0", "SELECT SLEEP(0.02)") })
+	if peak := r.Relay.Peak(); peak > 4 {
+		t.Errorf("a peak of %d connections", peak)
+	}
+}
+
 func TestTransactionsAndKeptStatementsStayInTheirSchema(t *testing.T) {
 	t.Parallel()
 	eachWay(t, 3, 1, func(t *testing.T, r *dbtest.Rig, to way) {
