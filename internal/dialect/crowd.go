@@ -52,7 +52,11 @@ func (f *Facts) ReadCrowd(c Conn, conns []*Facts) (Crowd, error) {
 	// A thread inside another definer's routine may be missing from the list.
 	unlisted := len(conns) - int(threads.Int("listed"))
 	if limit := limits.Int("max_user_connections"); limit > 0 {
-		crowd.Quotas = append(crowd.Quotas, Quota{max(int(threads.Int("account")), 1) + unlisted, int(limit)})
+		used := max(int(threads.Int("account")), 1) + unlisted
+		if threads != nil && unlisted > 1 { // so may other pools' be, and any of the server's could be the account's
+			used = max(used, int(status.Int("Threads_connected")))
+		}
+		crowd.Quotas = append(crowd.Quotas, Quota{used, int(limit)})
 	}
 	if crowd.Seen {
 		// A wait for a row looks like work in the list, and the server only counts those of all its clients.
