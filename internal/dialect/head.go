@@ -97,7 +97,7 @@ func (h *Head) comparesWith(replica *Facts) bool {
 func (g *Gauge) compare(c Conn, f *Facts, channels []Row, head *Head, admits bool) (time.Duration, error) {
 	g.trail.add(head)
 	for waited := time.Duration(0); ; waited += firstHeadPause {
-		has, err := readProgress(c, f, channels)
+		has, err := readProgress(c, f, channels, head)
 		if err != nil {
 			return 0, err
 		}
@@ -123,16 +123,26 @@ const (
 )
 
 // readProgress returns the GTIDs that a replica has applied, and how much of each source's log it has fetched.
-func readProgress(c Conn, f *Facts, channels []Row) (counters, error) {
-	query := "SELECT @@GLOBAL.gtid_executed LIMIT 1"
+func readProgress(c Conn, f *Facts, channels []Row, head *Head) (counters, error) {
+	query := "SELECT @@GLOBAL.gtid_executed AS applied LIMIT 1"
 	if f.Product == MariaDB {
-		query = "SELECT @@GLOBAL.gtid_current_pos LIMIT 1" // which counts a former primary's own commits too
+		query = "SELECT @@GLOBAL.gtid_slave_pos AS applied, @@GLOBAL.gtid_current_pos AS with_own LIMIT 1"
 	}
 	row, err := SelectRow(c, query)
 	if err != nil {
 		return nil, err
 	}
-	has, err := countersOf(f, row.Sole())
+	withOwn, err := countersOf(f, row["with_own"])
+	if err != nil {
+		return nil, err
+	}
+	has, err := countersOf(f, row["applied"])
+	// A former primary's own commits count if they are the head. A replica's others take numbers that mean nothing.
+	for counter, last := range withOwn {
+		if last == head.counters[counter] {
+			has[counter] = last
+		}
+	}
 	for _, channel := range channels {
 		has[counter{log: channel[channel.either("Source_UUID", "Master_UUID")]}] = logOffset(
 			channel[channel.either("Source_Log_File", "Master_Log_File")], channel.uint(channel.either("Read_Source_Log_Pos", "Read_Master_Log_Pos")))

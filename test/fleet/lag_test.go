@@ -76,6 +76,9 @@ func TestAReplicaWhoseLinkStallsInSilenceIsTakenOut(t *testing.T) {
 			becomes("")
 
 			p.link.Stall()
+			for range 20 { // MariaDB numbers these as it does the primary's commits
+				h.Must(p.replica.Admin.Exec("ANALYZE TABLE " + p.Schemas[0] + ".t"))(t)
+			}
 			time.Sleep(2 * time.Second)
 			becomes("") // it lacks nothing yet
 			p.Exec("UPDATE " + p.Schemas[0] + ".t SET v = 1")
