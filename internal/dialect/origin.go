@@ -29,6 +29,8 @@ type Origin struct {
 	AssignFoundRows, ClearFoundRows string
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
+	// LimitsMemory means that kept statements could take the session past max_session_mem_used.
+	LimitsMemory bool
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
 	Charset, Collation string
 }
@@ -42,6 +44,7 @@ const originQuery = `SELECT DATABASE() AS current_schema_name, @@init_connect AS
 /*!80000 , CURRENT_ROLE() AS active_roles */
 /*M!100101 , @@tx_isolation AS tx_isolation, @@tx_read_only AS tx_read_only, COALESCE(CURRENT_ROLE(), '') AS active_role,
 @@max_statement_time AS max_statement_time, @@GLOBAL.max_statement_time AS global_max_statement_time */
+/*M!100300 , @@max_session_mem_used < 1<<30 AS limits_memory */
 /*M!110101 , @@transaction_isolation AS transaction_isolation, @@transaction_read_only AS transaction_read_only */ LIMIT 1`
 
 // ReadOrigin asks a session that has just logged in.
@@ -70,6 +73,7 @@ func ReadOrigin(c Conn) (*Origin, error) {
 			o.assign(name, row[name])
 		}
 	}
+	o.LimitsMemory = row["limits_memory"] == "1"
 	o.readLeftovers(row)
 	return o, nil
 }

@@ -1,19 +1,11 @@
 package dialect
 
-import (
-	"slices"
+import "slices"
 
-	"github.com/go-sql-driver/mysql"
-)
-
-// WarnedOfRollback reports whether the last statement's warnings say that the server has rolled its
-// transaction back. In doubt it says yes, as when it is known to have warned and the server shows nothing.
-func (f *Facts) WarnedOfRollback(c Conn, warned bool) (bool, error) {
+// WarnedOfRollback reports whether the last statement's warnings may follow a rollback. A procedure's later
+// warnings replace those of the rollback itself, so only notes, as for DROP ... IF EXISTS, are taken to be harmless.
+func WarnedOfRollback(c Conn, warned bool) (bool, error) {
 	warnings, err := c.Select("SHOW WARNINGS")
-	if err != nil || warned && len(warnings) == 0 {
-		return true, err
-	}
-	return slices.ContainsFunc(warnings, func(w Row) bool {
-		return f.Means(&mysql.MySQLError{Number: uint16(w.Int("Code")), Message: w["Message"]}, RollsBack|Deadlock) //nolint:gosec // a code has 16 bits
-	}), nil
+	hidden := err != nil || warned && len(warnings) == 0
+	return hidden || slices.ContainsFunc(warnings, func(w Row) bool { return w["Level"] != "Note" }), err
 }

@@ -141,7 +141,7 @@ func (s *Session) keep(c *Call) {
 	p := c.sending.prepared
 	typedByVariable := s.conn.KeepsTypes && p.Effects.Has(sqlscan.ReadsVariable)
 	lasts := !s.borrowerRules() && !p.Effects.Has(sqlscan.Alters|sqlscan.Commits) && !typedByVariable && s.conn.KeepsStatements()
-	if lasts && s.server.Plan().StatementCache != 0 && (!s.mustBeExact(c) || p.Bare && !s.conn.KeepsTypes) {
+	if lasts && s.server.Plan().StatementCache != 0 && (!s.mustBeExact(c) || p.Bare && !s.conn.KeepsTypes && !s.conn.Origin.LimitsMemory) {
 		s.cache.Keep(p)
 		return
 	}

@@ -73,7 +73,7 @@ func (s *Session) replyTo(a *attempt) txstate.Reply {
 	reply.Warned, reply.CountsWarnings = s.conn.Warned()
 	if s.tx.MayHaveCommitted(a.effects, reply) {
 		var err error
-		reply.Warned, err = s.conn.WarnedOfRollback(s.conn, reply.Warned)
+		reply.Warned, err = dialect.WarnedOfRollback(s.conn, reply.Warned)
 		_ = s.lossOr(err) // the statement itself has succeeded
 	}
 	return reply

@@ -66,7 +66,7 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 	if !effects.Has(sqlscan.ReadsVariable) || s.borrowerRules() {
 		return nil
 	}
-	name := s.shared.dropped.ReadBy(s.textOf(sql), func(name string) bool { return s.want.Has(name) || s.variables.Assigns(name) })
+	name := s.shared.dropped.ReadBy(s.textOf(sql, effects), func(name string) bool { return s.want.Has(name) || s.variables.Assigns(name) })
 	if name == "" {
 		return nil
 	}
@@ -74,8 +74,8 @@ func (s *Session) checkInputs(sql string, effects sqlscan.Effects) error {
 		"Run both on one *sql.Conn, *sql.Tx or caelus.Conn")
 }
 
-func (s *Session) textOf(sql string) vars.Text {
-	return vars.Text{Schema: s.Schema.Load().Name, SQL: sql, Mode: s.scanMode()}
+func (s *Session) textOf(sql string, effects sqlscan.Effects) vars.Text {
+	return vars.Text{Schema: s.Schema.Load().Name, SQL: sql, Mode: s.scanMode(), Effects: effects}
 }
 
 // noteSetUp takes a statement that has succeeded.
@@ -85,7 +85,7 @@ func (s *Session) noteSetUp(a *attempt) {
 	}
 	s.changed = s.changed || a.effects.Has(sqlscan.Changes)
 	if a.effects.Has(sqlscan.Assigns) && !a.effects.Has(sqlscan.SetsUp) && s.isLone() {
-		s.assigners.Note(s.textOf(a.sql))
+		s.assigners.Note(s.textOf(a.sql, a.effects))
 	}
 }
 

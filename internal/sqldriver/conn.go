@@ -172,7 +172,7 @@ func (c *conn) IsValid() bool {
 
 func (c *conn) release() {
 	c.turn++
-	c.vars, c.contextUnseen = nil, false
+	c.vars = nil
 	if loan, ok := c.lease.Loan(); ok && !c.park(loan) {
 		at := placeOf(loan)
 		if err := c.lease.End(session.ReleaseStrictly); err != nil {
@@ -195,7 +195,7 @@ func (c *conn) ResetSession(ctx context.Context) error {
 	if !c.lease.IsZero() || c.target.IsRouted() && c.target.Route() != nil {
 		c.release()
 	}
-	c.vars = vars.From(ctx)
+	c.vars, c.contextUnseen = vars.From(ctx), false
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/caelus/caelus/internal/fleet"
 	"github.com/caelus/caelus/internal/lease"
-	"github.com/caelus/caelus/internal/route"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -23,8 +22,9 @@ const (
 // A parked lease has set up its session under strict_sessions: false, and waits for its virtual
 // connection's next call to the same place. Meanwhile the pool can take it back.
 type parked struct {
-	at      place
-	replica bool
+	at        place
+	replica   bool
+	disturbed func() bool // a pause or an update has begun since
 
 	mu        sync.Mutex // guards the rest
 	lease     lease.Lease
@@ -38,8 +38,9 @@ func (c *conn) park(loan server.Loan) bool {
 		return false
 	}
 	p := &parked{at: placeOf(loan), replica: loan.Server().IsReplica(), lease: c.lease}
+	p.disturbed = c.target.Disturbance(p.at.host, p.at.schema)
 	c.parked = append(c.parked, p)
-	since, waited, disturbed := time.Now(), time.Duration(0), c.target.Disturbance(p.at.host, p.at.schema)
+	since, waited := time.Now(), time.Duration(0)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer = time.AfterFunc(lookEvery, func() {
@@ -54,7 +55,7 @@ func (c *conn) park(loan server.Loan) bool {
 			waited = 0
 		}
 		idle := srv.Plan().IdleTimeout > 0 && time.Since(since) > srv.Plan().IdleTimeout
-		if waited < patience && !idle && !srv.Draining() && !loan.Session().Halted() && !disturbed() {
+		if waited < patience && !idle && !srv.Draining() && !loan.Session().Halted() && !p.disturbed() {
 			p.timer.Reset(lookEvery)
 			return
 		}
@@ -91,7 +92,7 @@ func (c *conn) unpark(ctx context.Context) error {
 		at = place{found.Host.Plan().Name, found.Schema.Name}
 	}
 	i := slices.IndexFunc(c.parked, func(p *parked) bool {
-		return p.isFor(at, c.target) && (!p.replica || fleet.RoleFrom(ctx) == fleet.Replica)
+		return p.isFor(at) && (!p.replica || fleet.RoleFrom(ctx) == fleet.Replica)
 	})
 	if i < 0 {
 		return nil
@@ -112,9 +113,9 @@ func (c *conn) unpark(ctx context.Context) error {
 	return nil
 }
 
-// isFor also holds on the host to which its schema has moved, so that the caller hears of the loss.
-func (p *parked) isFor(at place, target *route.Target) bool {
+// isFor also holds on the host to which its schema may have moved, so that the caller hears of the loss.
+func (p *parked) isFor(at place) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.at == at || p.at.schema == at.schema && p.lease.IsZero() && target.Directory() != nil
+	return p.at == at || p.at.schema == at.schema && p.lease.IsZero() && p.disturbed()
 }

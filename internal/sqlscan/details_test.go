@@ -159,7 +159,7 @@ func FuzzCertainPlaceholdersAreCountedAlikeInEveryMode(f *testing.F) {
 			t.Errorf("%q has %+v, and in mode %d %+v", sql, plain, mode, other)
 		}
 		Inputs(sql, Mode(mode))
-		Procedure(sql, Mode(mode))
+		Split(sql, Mode(mode))
 		var setUp SetUp
 		setUp.Add(sql, Mode(mode))
 		for _, name := range setUp.Variables {

@@ -82,17 +82,3 @@ func appendInputs(names []string, lex *lexer, first token, assigned map[string]b
 	assigned[target] = true
 	return names
 }
-
-// Procedure returns the name in a text's first CALL, or "".
-func Procedure(sql string, mode Mode) string {
-	lex := lexer{src: sql, mode: mode}
-	t := lex.next()
-	for t.kind != endOfText && !t.is("CALL") {
-		t = lex.next()
-	}
-	var name strings.Builder
-	for t = lex.next(); !t.ends() && t.kind != openParen; t = lex.next() {
-		name.WriteString(strings.ToLower(t.unquoted().src))
-	}
-	return name.String()
-}

@@ -1,8 +1,6 @@
 package vars
 
 import (
-	"cmp"
-	"hash/maphash"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,21 +27,36 @@ type Dropped struct {
 type droppedName struct{ schema, variable string }
 
 type dropping struct {
-	at     time.Time
-	source uint64
+	at  time.Time
+	use use
 }
 
 // A Text is a statement as a session of its schema reads it.
 type Text struct {
 	Schema, SQL string
 	Mode        sqlscan.Mode
+	Effects     sqlscan.Effects
 }
 
-var sourceSeed = maphash.MakeSeed()
+// A use is how a text may both read and set a variable. Two texts with the same
+// use probably only share its name, as the OUT parameters of two procedures do.
+type use uint8
 
-// source is the same for one text, and for all the calls of one procedure.
-func (t Text) source() uint64 {
-	return maphash.String(sourceSeed, cmp.Or(sqlscan.Procedure(t.SQL, t.Mode), t.SQL))
+const (
+	oneWay use = iota
+	asArgument
+	asCounter
+)
+
+// use is that of one of the text's variables, given whether it is among its inputs.
+func (t Text) use(input bool) use {
+	switch {
+	case t.Effects.Has(sqlscan.Calls):
+		return asArgument
+	case input && t.Effects.Has(sqlscan.Assigns):
+		return asCounter
+	}
+	return oneWay
 }
 
 // Assigners are the texts with which a lease has given user variables values.
@@ -65,29 +78,28 @@ func (d *Dropped) Add(texts Assigners, lasts func(variable string) bool) {
 }
 
 func (d *Dropped) add(t Text, names []string) {
-	now := dropping{time.Now(), t.source()}
+	now, inputs := time.Now(), sqlscan.Inputs(t.SQL, t.Mode)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
 		if d.all == nil || len(d.all) >= maxDropped {
 			d.all = map[droppedName]dropping{}
 		}
-		d.all[droppedName{t.Schema, name}] = now
+		d.all[droppedName{t.Schema, name}] = dropping{now, t.use(slices.Contains(inputs, name))}
 		d.used.Store(true)
 	}
 }
 
-// ReadBy returns a variable whose lost value the text would read, or "". It passes over those for which has is
-// true. The source that set one does not count as reading it, since it may only want somewhere to put a result.
+// ReadBy returns a variable whose lost value the text would read, or "". It passes over those for which has is true.
 func (d *Dropped) ReadBy(t Text, has func(variable string) bool) string {
 	if !d.used.Load() {
 		return ""
 	}
-	names, source := slices.DeleteFunc(sqlscan.Inputs(t.SQL, t.Mode), has), t.source()
+	names, use := slices.DeleteFunc(sqlscan.Inputs(t.SQL, t.Mode), has), t.use(true)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		if was, ok := d.all[droppedName{t.Schema, name}]; ok && time.Since(was.at) < droppedFor && was.source != source {
+		if was, ok := d.all[droppedName{t.Schema, name}]; ok && time.Since(was.at) < droppedFor && (use == oneWay || was.use != use) {
 			return name
 		}
 	}

@@ -191,3 +191,16 @@ func TestKeptStatementIsReadAgainAfterAChangeOfSQLMode(t *testing.T) {
 		t.Errorf("got %q, %v; want 12", got, err)
 	}
 }
+
+func TestCachedStatementsDoNotFillASessionWhoseMemoryIsLimited(t *testing.T) {
+	onlyMariaDB(t)
+	t.Parallel()
+	f := open(t, 1, "max_session_mem_used=2000000")
+	args := make([]any, 0, 250)
+	for len(args) < cap(args) {
+		args = append(args, len(args))
+		for range 2 {
+			f.run(f.dbs[0], "UPDATE t SET v=1 WHERE id IN (?"+strings.Repeat(",?", len(args)-1)+")", args...)
+		}
+	}
+}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,7 +29,7 @@ func TestAVariableThatEndedWithItsCallIsNeverReadAsNull(t *testing.T) {
 		db := f.dbs[0]
 		f.run(db, assign)
 		f.run(db, assign)
-		for _, read := range []string{"SELECT @out", "SELECT @OUT", "UPDATE t SET v=@out WHERE id=1", "SELECT @out:=@out+1", "DO @out:=1+@out", "CALL store(@out)"} {
+		for _, read := range []string{"SELECT @out", "SELECT @OUT", "UPDATE t SET v=@out WHERE id=1", "SELECT @out:=@out+1", "DO @out:=1+@out"} {
 			f.wantAdvice(f.try(db, read), assign)
 		}
 		f.wantAdvice(f.shard(0).QueryRow(t.Context(), "SELECT @out").Scan(new(int)), assign)
@@ -61,6 +63,31 @@ func TestAVariableIsNotReadAsNullWhateverElseItsTextDid(t *testing.T) {
 		f.run(f.dbs[0], whole)
 	}
 	f.wantCommitted(0, 1, 4)
+}
+
+func TestTextsThatOnlyShareAVariablesNameAreNotRefused(t *testing.T) {
+	t.Parallel()
+	f := open(t, 1)
+	f.define(0, give+"; CREATE PROCEDURE give_too(OUT n INT) SET n=7")
+	f.run(f.dbs[0], "CALL give(@status)")
+	f.run(f.dbs[0], "CALL give_too(@status)")
+	f.want(f.dbs[0], "1", "SELECT @rank:=IFNULL(@rank, 0)+1")
+	f.want(f.dbs[0], "2", "SELECT @rank:=IFNULL(@rank, 0)+2")
+}
+
+func TestASetUpIsNotTakenForThatOfANamesakeOnAnotherHost(t *testing.T) {
+	t.Parallel()
+	r := dbtest.New(t, 2)
+	name, cfg := r.Schemas[0], harness.Config(r, 1, lenient)
+	cfg.Hosts = append(cfg.Hosts, caelus.Host{Name: "db2", Addr: r.Server.Addr, Schemas: []string{name}})
+	cfg.Shards = []string{"db1/" + name, "db2/" + name, r.Schemas[1]}
+	pool, db := harness.Pool(t, cfg)
+	in := func(shard int) context.Context { return caelus.WithShard(t.Context(), shard) }
+	harness.Must(db.ExecContext(in(0), "SET @secret=1"))(t)
+	harness.Must(harness.Must(pool.Shard(2))(t).Exec(t.Context(), "DO 1"))(t) // which takes the connection back
+	harness.Must(db.ExecContext(in(1), "DO 1"))(t)
+	_, err := db.ExecContext(in(0), "DO 1")
+	harness.WantError(t, err, caelus.ErrSessionState)
 }
 
 func TestALenientHandleKeepsASetUpThatSharesItsText(t *testing.T) {
@@ -173,4 +200,38 @@ func TestAConnThatWaitedHasItsVariablesOrFails(t *testing.T) {
 	})
 	afterWait(func() { harness.Want(ctx, t, db, "1", "SELECT @u") })
 	afterWait(func() { f.want(db, "", "SELECT @u") })
+}
+
+func TestAConnThatAnotherWaiterGaveUpHasItsVariablesOrFails(t *testing.T) {
+	t.Parallel()
+	f := open(t, 1)
+	db := f.dbs[0]
+	db.SetMaxOpenConns(1)
+	for round := range 1000 {
+		db.SetConnMaxLifetime(time.Nanosecond)
+		first, waits := harness.Must(db.Conn(t.Context()))(t), db.Stats().WaitCount
+		ctx, cancel := context.WithCancel(t.Context())
+		var waiter sync.WaitGroup
+		waiter.Go(func() {
+			if conn, err := db.Conn(ctx); err == nil {
+				_ = conn.Close()
+			}
+		})
+		for db.Stats().WaitCount == waits {
+			runtime.Gosched()
+		}
+		harness.Check(t, first.Close())
+		db.SetConnMaxLifetime(0)
+		for began := time.Now(); time.Since(began) < time.Duration(round%100)*time.Microsecond/4; { //nolint:revive // a sleep is too coarse
+		}
+		cancel() // about when its new connection arrives
+		waiter.Wait()
+
+		conn := harness.Must(db.Conn(f.with("@who", 7)))(t)
+		var who sql.NullInt64
+		if err := conn.QueryRowContext(t.Context(), "SELECT @who").Scan(&who); !errors.Is(err, caelus.ErrSessionState) && who.Int64 != 7 {
+			t.Fatalf("in round %d it read %v, with error %v", round, who, err)
+		}
+		harness.Check(t, conn.Close())
+	}
 }

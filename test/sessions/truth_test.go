@@ -83,6 +83,18 @@ func TestATransactionGoesOnAfterACommitThatItCouldNotSeeAndThatWarned(t *testing
 	}
 }
 
+func TestAProcedureThatRollsBackAndWarnsAbortsTheTransaction(t *testing.T) {
+	eachPath(t, 1, func(t *testing.T, f *fleet) {
+		f.define(0, "CREATE PROCEDURE give_up() BEGIN ROLLBACK; SIGNAL SQLSTATE '01000'; END")
+		tx := f.begin(f.dbs[0], nil)
+		f.run(tx, bump, 1)
+		_ = f.try(tx, "CALL give_up()")
+		harness.WantError(t, f.try(tx, bump, 2), caelus.ErrTxAborted)
+		harness.WantError(t, tx.Commit(), caelus.ErrTxAborted)
+		f.want(f.dbs[0], "0", "SELECT SUM(v) FROM t")
+	})
+}
+
 func TestAnErrorOrAWarningThatEndsNothingCostsATripOnlyBeforeAStatement(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
