@@ -24,7 +24,7 @@ type linkedPair struct {
 
 func newLinkedPair(t *testing.T, flags ...string) linkedPair {
 	primary := dbtest.Start(t, testdb.Options{Binlog: true, Flags: flags})
-	p := linkedPair{dbtest.NewOn(t, primary, 1), t, dbtest.Start(t, testdb.Options{Flags: flags}), dbtest.NewRelay(t, primary.Addr)}
+	p := linkedPair{dbtest.NewOn(t, primary, 1), t, dbtest.Start(t, testdb.Options{Binlog: true, Flags: flags}), dbtest.NewRelay(t, primary.Addr)}
 	p.Exec("GRANT " + primary.ReplicaStatusPrivilege() + " ON *.* TO " + p.User)
 	return p
 }
