@@ -189,18 +189,7 @@ func TestTheToolGetsNoPasswordInItsArgumentsOrEnvironment(t *testing.T) {
 
 func TestTheRoleArrives(t *testing.T) {
 	s := newScene(t)
-	if s.db1.IsMySQL57() {
-		t.Skip("no roles")
-	}
-	admin, makeRoles := s.user+"admin", "CREATE USER"
-	if s.db1.IsMySQL() {
-		makeRoles = "CREATE ROLE, DROP ROLE, ROLE_ADMIN"
-	}
-	for _, server := range []*testdb.Server{s.db1, s.db2} {
-		h.Must(server.Admin.Exec(fmt.Sprintf("REVOKE ALL PRIVILEGES, GRANT OPTION FROM %[1]s; CREATE ROLE %[2]s; GRANT %[2]s TO %[1]s; "+
-			"GRANT %[3]s ON *.* TO %[2]s; GRANT ALL ON `%[1]s\\_%%`.* TO %[2]s WITH GRANT OPTION", s.user, admin, makeRoles)))(t)
-	}
-	s.cfg.SchemaRole, s.cfg.AdminRole = "rw_{schema}", admin
+	s.underRoles()
 	tenant := s.process()
 	h.Check(t, tenant.Move(t.Context(), "db2", nil))
 	s.want(s.db2, "SELECT COUNT(*) FROM log", "2")
