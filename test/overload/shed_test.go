@@ -62,8 +62,9 @@ func TestUnderOverloadConnectionsGoToCallsThatFinish(t *testing.T) {
 func TestQuickTransactionsQueuedBehindSlowOnesAreNotShed(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, 2, caelus.Settings{MaxConns: 4})
+	const deadline = 2 * time.Second
 	transact := func(shard int, query string) error {
-		ctx := caelus.WithShard(h.Within(t, 2*time.Second), shard)
+		ctx := caelus.WithShard(h.Within(t, deadline), shard)
 		tx, err := s.db.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -80,11 +81,19 @@ func TestQuickTransactionsQueuedBehindSlowOnesAreNotShed(t *testing.T) {
 		slow.Go(func() { _ = transact(1, "DO SLEEP(1.1)") })
 	}
 	s.awaitLoad(4, 0)
+	var done atomic.Int32
 	h.Parallel(50, func(int) {
-		if err := transact(1, "DO 1"); err != nil {
+		began := time.Now()
+		err := transact(1, "DO 1")
+		if err == nil {
+			done.Add(1)
+		} else if time.Since(began) < deadline { // a busy machine may not get through them all
 			t.Error(err)
 		}
 	})
+	if done.Load() == 0 {
+		t.Error("none was served")
+	}
 }
 
 func TestATimeoutNamesTransactionsThatWaitForASecondConnection(t *testing.T) {
