@@ -25,8 +25,10 @@ type Origin struct {
 	HasRoles bool
 	SetRole  string
 	// A reset keeps FOUND_ROWS(), which even a view can read. AssignFoundRows is an assignment that
-	// makes it 1, and ClearFoundRows a statement that does so on a server where no assignment can.
+	// overwrites it, and ClearFoundRows a statement that does so on a server where no assignment can.
 	AssignFoundRows, ClearFoundRows string
+	// ClearsToOne means that they make it 1, as a read of one row does. On MySQL 5.7 they make it 0.
+	ClearsToOne bool
 	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
 	ClearHistory []string
 	// LimitsMemory means that kept statements could take the session past max_session_mem_used.
@@ -97,6 +99,7 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 // readLeftovers provides for what a reset keeps.
 func (o *Origin) readLeftovers(row Row) {
 	o.HasRoles = row.has("active_role") || row.has("active_roles")
+	o.ClearsToOne = o.HasRoles
 	if !row.has("active_role") {
 		o.ClearFoundRows = "DO 0"
 		o.ClearHistory = []string{"SET optimizer_trace_limit=@@optimizer_trace_limit"}

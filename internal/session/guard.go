@@ -155,7 +155,7 @@ func (s *Session) recordStep(kind flight.Kind) {
 	switch kind {
 	case flight.Set:
 		if due.Restore != "" {
-			s.autocommit, s.foundOne = borrow.Autocommit, true
+			s.autocommit, s.foundOne = borrow.Autocommit, s.conn.Origin.ClearsToOne
 		}
 		if due.Variables != "" {
 			s.variables.Changed(s.want)

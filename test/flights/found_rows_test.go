@@ -32,6 +32,9 @@ func (s *scene) readSome(n int, query string, args ...any) bool {
 
 func TestFoundRowsIsNotClearedAfterAPointRead(t *testing.T) {
 	eachMode(t, func(t *testing.T, s *scene) {
+		if s.Server.IsMySQL57() {
+			t.Skip("there it is always cleared")
+		}
 		for query, want := range map[string]bool{
 			"SELECT who FROM t WHERE id=?":                               false,
 			"SELECT who FROM t WHERE id=?-1":                             true,
@@ -55,7 +58,7 @@ func TestFoundRowsIsNotClearedAfterAPointRead(t *testing.T) {
 }
 
 // A view reads FOUND_ROWS() where the pool cannot see it, and must get the same after any query of another schema.
-func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
+func TestAViewFindsTheSameWhateverAnotherSchemaHasCounted(t *testing.T) {
 	var queries []string
 	for _, columns := range []string{"id", "DISTINCT id%7", "COUNT(*)", "(SELECT COUNT(*) FROM t)", "counting()", "ROW_NUMBER() OVER ()", "SQL_CALC_FOUND_ROWS id"} {
 		for _, from := range []string{"t", "calculated", "skipping", "united", "rolled", "(SELECT id FROM t LIMIT 50) AS d"} {
@@ -77,7 +80,10 @@ func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
 			h.Check(t, s.exec(s.a, "CREATE "+definition))
 		}
 		h.Check(t, s.exec(s.b, "CREATE VIEW counted AS SELECT FOUND_ROWS() AS n"))
-		ran := 0
+		ran, want := 0, int64(1)
+		if s.Server.IsMySQL57() {
+			want = 0
+		}
 		for i, query := range slices.Concat(queries, queries) {
 			if i < len(queries) { // or else the switch has made the count 1
 				s.readSome(100, "SELECT id FROM t")
@@ -86,7 +92,7 @@ func TestAViewFindsOneRowWhateverAnotherSchemaHasCounted(t *testing.T) {
 				ran++
 			}
 			var found sql.NullInt64
-			if h.Check(t, s.db.QueryRowContext(s.b, "SELECT n+? FROM counted", 0).Scan(&found)); found.Int64 != 1 {
+			if h.Check(t, s.db.QueryRowContext(s.b, "SELECT n+? FROM counted", 0).Scan(&found)); found.Int64 != want {
 				t.Errorf("after %s, another schema's view found %d rows", query, found.Int64)
 			}
 		}
