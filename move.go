@@ -121,11 +121,7 @@ func (s *Shard) UndoMove(ctx context.Context) error {
 // DropOldCopy drops the data that a finished move left on a host. An empty fence stays
 // there, which a later move back to that host replaces. It refuses unless the schema is live at its new place.
 func (s *Shard) DropOldCopy(ctx context.Context, host string) error {
-	schema, home, err := s.target.Home(ctx)
-	if err != nil {
-		return err
-	}
-	old, err := s.hostNamed(host)
+	schema, old, home, err := s.oldCopyOn(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -136,15 +132,19 @@ func (s *Shard) DropOldCopy(ctx context.Context, host string) error {
 // It asks every host, and refuses if the schema is live or being moved on any. If the
 // configuration places the schema on this host, the fence goes too, and the name is free again.
 func (s *Shard) DropLastCopy(ctx context.Context, host string) error {
-	schema, home, err := s.target.Home(ctx)
-	if err != nil {
-		return err
-	}
-	old, err := s.hostNamed(host)
+	schema, old, home, err := s.oldCopyOn(ctx, host)
 	if err != nil {
 		return err
 	}
 	return move.DropLastCopy(ctx, schema, old, home, s.target.Directory().Table().Plan.Hosts)
+}
+
+func (s *Shard) oldCopyOn(ctx context.Context, host string) (schema string, old, home *config.HostPlan, err error) {
+	schema, home, err = s.target.Home(ctx)
+	if err == nil {
+		old, err = s.hostNamed(host)
+	}
+	return schema, old, home, err
 }
 
 func (s *Shard) hostNamed(name string) (*config.HostPlan, error) {

@@ -45,8 +45,6 @@ func DropLastCopy(ctx context.Context, schema string, old, home *config.HostPlan
 	})
 }
 
-const accessDenied = 1044
-
 // withOldCopy calls drop with a session that holds the schema's lock, if the host has given the schema up.
 func withOldCopy(ctx context.Context, schema string, old *config.HostPlan, drop func(*session) error) (err error) {
 	defer func() {

@@ -8,6 +8,7 @@ import (
 
 // The server's error numbers.
 const (
+	accessDenied      = 1044
 	unknownDatabase   = 1049
 	tableExists       = 1050
 	unknownThread     = 1094

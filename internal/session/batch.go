@@ -88,7 +88,7 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 			return 0, out
 		}
 		a.effects |= one.effects
-		shape = flight.ShapeOf(uint64(shape)+(&borrow.Statement{SQL: st.SQL}).Hash(), stmtcache.Types(st.Values))
+		shape = flight.ShapeOf(uint64(shape)+borrow.Hash(st.SQL), stmtcache.Types(st.Values))
 	}
 	b.Failed = -1
 	return shape, s.listDue(ctx, a.effects)

@@ -78,14 +78,17 @@ func (d *Dropped) Add(texts Assigners, lasts func(variable string) bool) {
 }
 
 func (d *Dropped) add(t Text, names []string) {
-	now, inputs := time.Now(), sqlscan.Inputs(t.SQL, t.Mode)
+	now, isInput := time.Now(), map[string]bool{}
+	for _, name := range sqlscan.Inputs(t.SQL, t.Mode) {
+		isInput[name] = true
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
 		if d.all == nil || len(d.all) >= maxDropped {
 			d.all = map[droppedName]dropping{}
 		}
-		d.all[droppedName{t.Schema, name}] = dropping{now, t.use(slices.Contains(inputs, name))}
+		d.all[droppedName{t.Schema, name}] = dropping{now, t.use(isInput[name])}
 		d.used.Store(true)
 	}
 }
