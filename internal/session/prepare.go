@@ -11,6 +11,9 @@ import (
 	"github.com/caelus/caelus/internal/transport"
 )
 
+// scans is one for the process, since its servers mostly get the same texts.
+var scans sqlscan.Memo
+
 // Prepare makes one attempt to have the server check a statement, unless it is
 // cached, and to count its placeholders.
 func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
@@ -32,7 +35,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 			out = s.plan(c, &flight.Statement{Binary: true})
 		}
 		if !out.Failed() {
-			out = s.prepare(c, sqlscan.FindPlaceholders(c.SQL, s.scanMode()).Bare)
+			out = s.prepare(c, scans.FindPlaceholders(c.SQL, c.Hash(), s.scanMode()).Bare)
 		}
 	}
 	if !out.Failed() {
@@ -66,6 +69,8 @@ func (s *Session) lookUp(c *Call, binary bool) {
 	}
 	if a.prepared != nil {
 		a.effects = a.prepared.Effects
+	} else if binary {
+		a.effects = scans.Scan(c.SQL, c.Hash(), s.scanMode())
 	} else {
 		a.effects = sqlscan.Scan(c.SQL, s.scanMode())
 	}

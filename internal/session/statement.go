@@ -153,7 +153,7 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 		st.Cached, st.ID = true, a.prepared.Stmt.ID
 		s.cache.Hit(a.prepared)
 	} else if binary {
-		holes = sqlscan.FindPlaceholders(c.SQL, s.scanMode())
+		holes = scans.FindPlaceholders(c.SQL, c.Hash(), s.scanMode())
 		st.ID = s.predictID(c, holes)
 		s.cache.DropSpare()
 	}
