@@ -21,16 +21,7 @@ type Origin struct {
 	Assignments string
 	// MakeReadOnly is the assignment that makes a session read-only.
 	MakeReadOnly string
-	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
-	HasRoles bool
-	SetRole  string
-	// A reset keeps FOUND_ROWS(), which even a view can read. AssignFoundRows is an assignment that
-	// overwrites it, and ClearFoundRows a statement that does so on a server where no assignment can.
-	AssignFoundRows, ClearFoundRows string
-	// ClearsToOne means that they make it 1, as a read of one row does. On MySQL 5.7 they make it 0.
-	ClearsToOne bool
-	// ClearHistory has the statements that drop the profiles or the optimizer's traces, which a reset keeps.
-	ClearHistory []string
+	Leftovers
 	// LimitsMemory means that kept statements could take the session past max_session_mem_used.
 	LimitsMemory bool
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
@@ -45,27 +36,28 @@ const originQuery = `SELECT DATABASE() AS current_schema_name, @@init_connect AS
 /*!50720 , @@transaction_isolation AS transaction_isolation, @@transaction_read_only AS transaction_read_only */
 /*!80000 , CURRENT_ROLE() AS active_roles */
 /*M!100101 , @@tx_isolation AS tx_isolation, @@tx_read_only AS tx_read_only, COALESCE(CURRENT_ROLE(), '') AS active_role,
-@@max_statement_time AS max_statement_time, @@GLOBAL.max_statement_time AS global_max_statement_time */
+COLLATION(_utf8mb4 'a') AS utf8mb4_default, @@max_statement_time AS max_statement_time, @@GLOBAL.max_statement_time AS global_max_statement_time */
 /*M!100300 , @@max_session_mem_used < 1<<30 AS limits_memory */
 /*M!110101 , @@transaction_isolation AS transaction_isolation, @@transaction_read_only AS transaction_read_only */ LIMIT 1`
 
 // ReadOrigin asks a session that has just logged in.
-func ReadOrigin(c Conn) (*Origin, error) {
+func ReadOrigin(c Conn, product string) (*Origin, error) {
 	row, err := SelectRow(c, originQuery)
 	if err != nil {
 		return nil, err
 	}
 	o := &Origin{Schema: row["current_schema_name"], InitConnect: strings.TrimSpace(row["init_connect"]), Values: map[string]string{}}
-	o.Assignments = "autocommit=1," + o.readCharsets(row)
-	o.assign("sql_mode", quoted(row["sql_mode"]))
+	spell := spellerFor(product)
+	o.Assignments = "autocommit=1," + o.readCharsets(row, spell)
+	o.assignAs("sql_mode", quoted(row["sql_mode"]), spell.sqlMode(row["sql_mode"]))
 	o.assign("time_zone", quoted(row["time_zone"]))
 	prefix := "tx"
 	if row.has("transaction_isolation") {
 		prefix = "transaction"
 	}
 	o.MakeReadOnly = prefix + "_read_only=1"
-	if row.has(prefix + "_isolation") {
-		o.assign(prefix+"_isolation", quoted(row[prefix+"_isolation"]))
+	if name := prefix + "_isolation"; row.has(name) {
+		o.assignAs(name, quoted(row[name]), spell.isolation(row[name]))
 	}
 	if row[prefix+"_read_only"] == "1" {
 		o.Assignments += "," + o.MakeReadOnly
@@ -76,18 +68,21 @@ func ReadOrigin(c Conn) (*Origin, error) {
 		}
 	}
 	o.LimitsMemory = row["limits_memory"] == "1"
-	o.readLeftovers(row)
+	o.Leftovers = leftoversOf(row)
+	if product == MySQL || product == Aurora {
+		o.Assignments += "," + clearTraces
+	}
 	return o, nil
 }
 
-func (o *Origin) readCharsets(row Row) (assignments string) {
+func (o *Origin) readCharsets(row Row, spell speller) (assignments string) {
 	client, collation := row["character_set_client"], row["collation_connection"]
 	o.Values["collation_connection"] = quoted(collation)
 	if client == row["character_set_connection"] {
 		o.Charset, o.Collation = client, collation
 	}
 	if o.Charset != "" && client == row["character_set_results"] {
-		return "NAMES " + quoted(client) + " COLLATE " + quoted(collation)
+		return spell.names(client, collation, row["utf8mb4_default"])
 	}
 	results := "NULL"
 	if row.has("character_set_results") {
@@ -96,38 +91,11 @@ func (o *Origin) readCharsets(row Row) (assignments string) {
 	return fmt.Sprintf("character_set_client=%s,character_set_results=%s,collation_connection=%s", quoted(client), results, quoted(collation))
 }
 
-// readLeftovers provides for what a reset keeps.
-func (o *Origin) readLeftovers(row Row) {
-	o.HasRoles = row.has("active_role") || row.has("active_roles")
-	o.ClearsToOne = o.HasRoles
-	if !row.has("active_role") {
-		o.ClearFoundRows = "DO 0"
-		o.ClearHistory = []string{"SET optimizer_trace_limit=@@optimizer_trace_limit"}
-		if o.HasRoles {
-			o.SetRole = "SET ROLE " + row["active_roles"] // a list of quoted names, or NONE
-		}
-		return
-	}
-	o.SetRole = SetRole(row["active_role"])
-	o.AssignFoundRows = "@caelus_sql=(SELECT COUNT(*))"
-	o.ClearHistory = []string{
-		"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
-		"DO 0",
-		"SET profiling=@caelus_1,profiling_history_size=@caelus_2",
-	}
-}
+func (o *Origin) assign(name, literal string) { o.assignAs(name, literal, literal) }
 
-// SetRole returns the statement that makes a role the only active one, or none for "".
-func SetRole(name string) string {
-	if name == "" {
-		return "SET ROLE NONE"
-	}
-	return "SET ROLE `" + strings.ReplaceAll(name, "`", "``") + "`"
-}
-
-func (o *Origin) assign(name, literal string) {
+func (o *Origin) assignAs(name, literal, spelling string) {
 	o.Values[name] = literal
-	o.Assignments += "," + name + "=" + literal
+	o.Assignments += "," + name + "=" + spelling
 }
 
 // Add asks for the variables that the login's own statements have assigned.

@@ -19,11 +19,11 @@ const (
 	OwesLoginRole           // which a reset does not bring back
 	OwesRollback            // options for the next transaction may have been left
 	OwesUse                 // the current schema, or the role, may not be what the session's record says
-	OwesClearHistory        // before a statement reads the profiles
+	OwesClearLeftovers      // the profiles or the resource group
 	OwesClearWarnings       // of a statement that was sent with a wrong id
 
 	// OwesNewSession is a reset, and all that must follow one.
-	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearHistory
+	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearLeftovers
 )
 
 // Has reports whether any of those parts is owed.
@@ -44,8 +44,8 @@ func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) 
 	if d.Has(OwesLoginRole) {
 		due.Role = login.SetRole
 	}
-	if d.Has(OwesClearHistory) && next.Has(sqlscan.ReadsHistory) {
-		due.ClearHistory = login.ClearHistory
+	if d.Has(OwesClearLeftovers) && (login.ClearsAlways || next.Has(sqlscan.ReadsHistory|sqlscan.Calls)) {
+		due.ClearLeftovers = login.Clear
 	}
 	if d.Has(OwesClearWarnings) {
 		due.Last = ClearWarnings
@@ -69,8 +69,8 @@ func (d *Debt) Pay(f *Flight, due *Due) {
 			if due.Restore != "" {
 				*d &^= OwesRestore | OwesClearFoundRows
 			}
-		case ClearHistory:
-			*d &^= OwesClearHistory
+		case ClearLeftovers:
+			*d &^= OwesClearLeftovers
 		case Role: // the server keeps a schema's privileges until the next USE
 			*d = *d&^OwesLoginRole | OwesUse
 		case Use:

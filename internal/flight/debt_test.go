@@ -8,7 +8,7 @@ import (
 	"github.com/caelus/caelus/internal/sqlscan"
 )
 
-var login = dialect.Origin{Assignments: "r=1", ClearFoundRows: "DO 1", SetRole: "SET ROLE x", ClearHistory: []string{"DO 2"}}
+var login = dialect.Origin{Assignments: "r=1", Leftovers: dialect.Leftovers{ClearFoundRows: "DO 1", SetRole: "SET ROLE x", Clear: []string{"DO 2"}}}
 
 func planFor(debt Debt, sql string) (*Flight, *Due) {
 	due := debt.Due(&login, "ROLLBACK", sqlscan.Scan(sql, 0))
@@ -30,8 +30,9 @@ func TestOnlyWhatTheNextStatementCouldNoticeIsDue(t *testing.T) {
 		{OwesNewSession | OwesLoginRole, "DELETE FROM t", "text; reset; SET r=1; SET ROLE x; USE `a`"},
 		{OwesNewSession | OwesClearFoundRows, "SELECT a FROM t", "text; reset; DO 1; SET r=1; USE `a`"},
 		{OwesRollback, "SELECT a FROM t", "text; ROLLBACK"},
-		{OwesClearHistory, "SELECT a FROM t", "text"},
-		{OwesClearHistory, "SHOW PROFILES", "text; DO 2"},
+		{OwesClearLeftovers, "SELECT a FROM t", "text"},
+		{OwesClearLeftovers, "SHOW PROFILES", "text; DO 2"},
+		{OwesClearLeftovers, "CALL p()", "text; DO 2"},
 		{OwesClearWarnings, "DELETE FROM t", "text; " + ClearWarnings},
 	} {
 		if f, _ := planFor(c.debt, c.sql); f.describe() != c.want {
@@ -45,9 +46,9 @@ func TestADebtIsPaidOnlyAsFarAsTheServerConfirms(t *testing.T) {
 	for confirmed, want := range []Debt{
 		owed &^ OwesReset,
 		owed &^ OwesReset,
-		OwesLoginRole | OwesUse | OwesClearHistory,
-		OwesUse | OwesClearHistory,
-		OwesClearHistory,
+		OwesLoginRole | OwesUse | OwesClearLeftovers,
+		OwesUse | OwesClearLeftovers,
+		OwesClearLeftovers,
 	} {
 		debt := owed
 		f, due := planFor(debt, "DELETE FROM t")

@@ -28,7 +28,7 @@ const (
 	ClearFoundRows                 // overwrites the count that a reset keeps
 	Set                            // the login's settings, a lease's variables, and the text for Name
 	Autocommit                     // behind a proxy, which may take only one such variable at a time
-	ClearHistory                   // drops what another schema's statements left in the profiles
+	ClearLeftovers                 // drops another schema's profiles, or leaves its resource group
 	Role
 	Use
 	Isolation

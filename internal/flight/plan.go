@@ -10,7 +10,7 @@ type Due struct {
 	ClearFoundRows string
 	// These are assignments: the login's after a reset, the lease's variables, and the commit mode.
 	Restore, Variables, Autocommit string
-	ClearHistory                   []string
+	ClearLeftovers                 []string
 	Role, Schema                   string
 	Isolation, Begin               string
 	// Last is a statement that only ends the guard.
@@ -25,7 +25,7 @@ type Due struct {
 // AllowsCached reports whether a statement that is already prepared may be run now. It
 // would run even if its guard failed, which is harmless only if that is a precaution.
 func (d *Due) AllowsCached() bool {
-	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearHistory == nil && d.Role == "" &&
+	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearLeftovers == nil && d.Role == "" &&
 		d.Isolation == "" && d.Begin == "" && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
 }
 
@@ -109,8 +109,8 @@ func (f *Flight) listGuard(due *Due, link Link) {
 	} else { // one SET is less work for the server than several
 		f.add(Set, joined(joined(due.Restore, due.Variables), due.Autocommit))
 	}
-	for _, statement := range due.ClearHistory {
-		f.add(ClearHistory, statement)
+	for _, statement := range due.ClearLeftovers {
+		f.add(ClearLeftovers, statement)
 	}
 	f.add(Role, due.Role)
 	f.add(Use, due.Schema)

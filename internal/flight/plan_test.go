@@ -31,7 +31,7 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 	read := Statement{SQL: "DO ?", Binary: true, ID: 7, OnlyReads: true}
 	use := Due{Schema: "a"}
 	all := Due{
-		Reset: true, Rollback: "ROLLBACK", Restore: "r=1", Variables: "v=1", Autocommit: "autocommit=0", ClearHistory: []string{"DO 2"},
+		Reset: true, Rollback: "ROLLBACK", Restore: "r=1", Variables: "v=1", Autocommit: "autocommit=0", ClearLeftovers: []string{"DO 2"},
 		Role: "SET ROLE x", Schema: "a`b", Isolation: "SET TRANSACTION", Begin: "START TRANSACTION", Last: "DO 3",
 	}
 	const rest = "; DO 2; SET ROLE x; USE `a``b`; SET TRANSACTION; START TRANSACTION; DO 3"
@@ -99,7 +99,7 @@ func TestPlanChoosesTheFormAndOrdersTheGuard(t *testing.T) {
 
 func TestOnlyAPrecautionMayGoAheadOfACachedStatement(t *testing.T) {
 	for _, due := range []Due{
-		{Reset: true}, {Restore: "x"}, {Variables: "x"}, {Autocommit: "x"}, {ClearHistory: []string{"x"}},
+		{Reset: true}, {Restore: "x"}, {Variables: "x"}, {Autocommit: "x"}, {ClearLeftovers: []string{"x"}},
 		{Role: "x"}, {Isolation: "x"}, {Begin: "x"}, {Last: "x"},
 	} {
 		if due.Precaution = true; due.AllowsCached() {

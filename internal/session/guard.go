@@ -223,9 +223,9 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 		if s.conn.Means(err, dialect.Absent) || s.due.Role != "" && dialect.Number(err) == 1044 {
 			out.Obstacle = outcome.NoSchema
 		}
-	case step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == "" && !killed:
+	case step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == "" && !killed, step.Kind == flight.ClearLeftovers:
 		return s.cannotRestore(err)
-	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax) || step.Kind == flight.ClearHistory: // a part may have been applied
+	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax): // a part may have been applied
 		s.did |= sqlscan.Alters | sqlscan.Changes
 		s.variables.Doubt()
 		if s.due.Autocommit != "" {

@@ -120,8 +120,7 @@ var ErrNoRoles = errors.New("schema_role cannot be enforced")
 func (c *Conn) checkRoles(plan *config.HostPlan) error {
 	switch {
 	case plan.SchemaRole == "" && c.Origin.HasRoles:
-		rows, err := c.Select("SELECT 1 FROM information_schema.APPLICABLE_ROLES LIMIT 1")
-		c.Origin.HoldsRoles = err != nil || len(rows) > 0
+		err := c.Origin.AskRights(c, c.Product)
 		if err != nil && c.Unanswered(err) {
 			return err
 		}

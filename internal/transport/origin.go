@@ -30,8 +30,6 @@ type Origin struct {
 	Unrestorable error
 	// Complete means that the login has set no variable but those in Values.
 	Complete bool
-	// HoldsRoles means that the account may have a role to activate. It is not asked under schema_role.
-	HoldsRoles bool
 	// MayLock means that it may have taken a named lock.
 	MayLock bool
 	// ReadOnly means that the server has made the session so, and EscapesQuotesOnly is as for a Conn.
@@ -60,7 +58,7 @@ func (c *Conn) readOrigin(hook sqlscan.SetUp) error {
 }
 
 func (c *Conn) askOrigin(own *sqlscan.SetUp, hook sqlscan.SetUp) error {
-	origin, err := dialect.ReadOrigin(c)
+	origin, err := dialect.ReadOrigin(c, c.Product)
 	if err != nil {
 		return err
 	}

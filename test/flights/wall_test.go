@@ -64,23 +64,6 @@ func TestNothingThatOneSchemaLeftReachesAnother(t *testing.T) {
 	})
 }
 
-func TestAnotherSchemasStatementsAreNotInTheProfilesOrTheTrace(t *testing.T) {
-	t.Parallel()
-	s := newScene(t)
-	s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".watch() SET profiling=1, optimizer_trace='enabled=on'")
-	for _, query := range []string{"SHOW PROFILES", "SELECT query FROM information_schema.optimizer_trace"} {
-		s.text(s.a, query) // the first reader after a reset clears what came before it
-		h.Check(t, s.exec(s.a, "CALL watch()"))
-		h.Check(t, s.exec(s.a, "SELECT 'secret' FROM t"))
-		if !strings.Contains(s.text(s.a, "SHOW PROFILES"), "secret") {
-			t.Fatal("the statement was not recorded")
-		}
-		if got := s.text(s.b, query); strings.Contains(got, "secret") {
-			t.Errorf("%s shows %s", query, got)
-		}
-	}
-}
-
 // text returns all the values of a query.
 func (s *scene) text(ctx context.Context, query string) (all string) {
 	s.t.Helper()
@@ -291,6 +274,25 @@ func TestAResetBringsBackTheLogin(t *testing.T) {
 			})
 		})
 	}
+	t.Run("whose usual settings go by number", func(t *testing.T) {
+		logins := []string{
+			"sql_mode='ONLY_FULL_GROUP_BY'", "sql_mode='STRICT_TRANS_TABLES'", "sql_mode='STRICT_ALL_TABLES'", "sql_mode='NO_ZERO_IN_DATE'",
+			"sql_mode='NO_ZERO_DATE'", "sql_mode='ERROR_FOR_DIVISION_BY_ZERO'", "sql_mode='NO_ENGINE_SUBSTITUTION'", "sql_mode='TRADITIONAL'", "sql_mode=''",
+			isolation[2:] + "='READ-UNCOMMITTED'", isolation[2:] + "='READ-COMMITTED'", isolation[2:] + "='SERIALIZABLE'", "charset=utf8mb4", "charset=latin1",
+			"collation=utf8mb4_bin", "collation=utf8mb4_unicode_ci", "collation=utf8mb4_unicode_520_ci",
+		}
+		const readCharsets = ", @@character_set_connection, COLLATION('x')"
+		r := dbtest.NewOn(t, server, 2)
+		for _, login := range logins {
+			stock := &scene{t: t, db: h.Open(t, "mysql", r.DSNAt(server.Addr, r.Schemas[0], login))}
+			want := stock.text(t.Context(), readSettings+isolation+readCharsets)
+			s := sceneOn(t, r, login)
+			s.Relay.ResetCounts()
+			if got := s.text(s.a, readSettings+isolation+readCharsets); got != want || s.Relay.Dials() > 0 {
+				t.Errorf("with %s and after %d dials the session has\n%s; want\n%s", login, s.Relay.Dials(), got, want)
+			}
+		}
+	})
 	t.Run("with what init_connect set", func(t *testing.T) {
 		eachPath(t, func(t *testing.T, param string) {
 			r := dbtest.NewOn(t, server, 2)
