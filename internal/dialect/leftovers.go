@@ -7,8 +7,8 @@ type Leftovers struct {
 	// HasRoles is set if the server has roles, and SetRole then activates those of the login.
 	HasRoles bool
 	SetRole  string
-	// HoldsRoles means that the account may have a role to activate. Only AskRights sets it.
-	HoldsRoles bool
+	// These mean that the account may have a role to activate, or a resource group to enter. Only AskRights sets them.
+	HoldsRoles, HoldsGroups bool
 	// Even a view can read FOUND_ROWS(). AssignFoundRows is an assignment that overwrites
 	// it, and ClearFoundRows a statement that does so on a server where no assignment can.
 	AssignFoundRows, ClearFoundRows string
@@ -16,8 +16,6 @@ type Leftovers struct {
 	ClearsToOne bool
 	// Clear has the statements that drop MariaDB's profiles, or leave MySQL's resource group.
 	Clear []string
-	// ClearsAlways means that they cannot wait for a statement that may read the profiles.
-	ClearsAlways bool
 }
 
 // clearTraces drops MySQL's optimizer traces, as any assignment to that variable does.
@@ -51,7 +49,7 @@ func (l *Leftovers) AskRights(c Conn, product string) error {
 	row, err := SelectRow(c, query+" LIMIT 1")
 	l.HoldsRoles = row["has_role"] != "0"
 	if row["has_group"] == "1" {
-		l.Clear, l.ClearsAlways = []string{"SET RESOURCE GROUP USR_default"}, true
+		l.Clear, l.HoldsGroups = []string{"SET RESOURCE GROUP USR_default"}, true
 	}
 	return err
 }

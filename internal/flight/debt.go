@@ -9,7 +9,7 @@ import (
 const ClearWarnings = "DO (SELECT 1 FROM (SELECT 1) AS caelus)"
 
 // A Debt is what a session owes, whoever borrows it. Each part is owed until the server has confirmed it.
-type Debt uint8
+type Debt uint16
 
 // The parts of a Debt.
 const (
@@ -20,11 +20,28 @@ const (
 	OwesRollback            // options for the next transaction may have been left
 	OwesUse                 // the current schema, or the role, may not be what the session's record says
 	OwesClearLeftovers      // the profiles or the resource group
+	OwesClearProfiles       // before a statement that may read them
 	OwesClearWarnings       // of a statement that was sent with a wrong id
 
 	// OwesNewSession is a reset, and all that must follow one.
-	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearLeftovers
+	OwesNewSession = OwesReset | OwesRestore | OwesUse | OwesClearProfiles
 )
+
+// ResetDebt is what a session owes for a reset, once its leases have had those effects.
+// With foundOne, FOUND_ROWS() is already what clearing would make it.
+func ResetDebt(login *dialect.Leftovers, did sqlscan.Effects, foundOne bool) Debt {
+	debt := OwesNewSession
+	if !foundOne { // clearing it costs a seventh of a point read on loopback
+		debt |= OwesClearFoundRows
+	}
+	if login.HoldsRoles || did.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
+		debt |= OwesLoginRole
+	}
+	if login.HoldsGroups || did.Has(sqlscan.Calls) {
+		debt |= OwesClearLeftovers
+	}
+	return debt
+}
 
 // Has reports whether any of those parts is owed.
 func (d Debt) Has(some Debt) bool { return d&some != 0 }
@@ -44,7 +61,7 @@ func (d Debt) Due(login *dialect.Origin, rollback string, next sqlscan.Effects) 
 	if d.Has(OwesLoginRole) {
 		due.Role = login.SetRole
 	}
-	if d.Has(OwesClearLeftovers) && (login.ClearsAlways || next.Has(sqlscan.ReadsHistory|sqlscan.Calls)) {
+	if d.Has(OwesClearLeftovers) || d.Has(OwesClearProfiles) && next.Has(sqlscan.ReadsHistory|sqlscan.Calls) {
 		due.ClearLeftovers = login.Clear
 	}
 	if d.Has(OwesClearWarnings) {
@@ -70,7 +87,7 @@ func (d *Debt) Pay(f *Flight, due *Due) {
 				*d &^= OwesRestore | OwesClearFoundRows
 			}
 		case ClearLeftovers:
-			*d &^= OwesClearLeftovers
+			*d &^= OwesClearLeftovers | OwesClearProfiles
 		case Role: // the server keeps a schema's privileges until the next USE
 			*d = *d&^OwesLoginRole | OwesUse
 		case Use:

@@ -30,9 +30,10 @@ func TestOnlyWhatTheNextStatementCouldNoticeIsDue(t *testing.T) {
 		{OwesNewSession | OwesLoginRole, "DELETE FROM t", "text; reset; SET r=1; SET ROLE x; USE `a`"},
 		{OwesNewSession | OwesClearFoundRows, "SELECT a FROM t", "text; reset; DO 1; SET r=1; USE `a`"},
 		{OwesRollback, "SELECT a FROM t", "text; ROLLBACK"},
-		{OwesClearLeftovers, "SELECT a FROM t", "text"},
-		{OwesClearLeftovers, "SHOW PROFILES", "text; DO 2"},
-		{OwesClearLeftovers, "CALL p()", "text; DO 2"},
+		{OwesClearProfiles, "SELECT a FROM t", "text"},
+		{OwesClearProfiles, "SHOW PROFILES", "text; DO 2"},
+		{OwesClearProfiles, "CALL p()", "text; DO 2"},
+		{OwesClearLeftovers, "SELECT a FROM t", "text; DO 2"},
 		{OwesClearWarnings, "DELETE FROM t", "text; " + ClearWarnings},
 	} {
 		if f, _ := planFor(c.debt, c.sql); f.describe() != c.want {
@@ -46,9 +47,9 @@ func TestADebtIsPaidOnlyAsFarAsTheServerConfirms(t *testing.T) {
 	for confirmed, want := range []Debt{
 		owed &^ OwesReset,
 		owed &^ OwesReset,
-		OwesLoginRole | OwesUse | OwesClearLeftovers,
-		OwesUse | OwesClearLeftovers,
-		OwesClearLeftovers,
+		OwesLoginRole | OwesUse | OwesClearProfiles,
+		OwesUse | OwesClearProfiles,
+		OwesClearProfiles,
 	} {
 		debt := owed
 		f, due := planFor(debt, "DELETE FROM t")

@@ -33,13 +33,7 @@ func (s *Session) claim() {
 }
 
 func (s *Session) oweReset() {
-	s.debt |= flight.OwesNewSession
-	if !s.foundOne { // clearing it costs a seventh of a point read on loopback
-		s.debt |= flight.OwesClearFoundRows
-	}
-	if s.conn.Origin.HoldsRoles || s.ownerDid.Has(sqlscan.Calls|sqlscan.Escalates) { // any routine can set one, unseen
-		s.debt |= flight.OwesLoginRole
-	}
+	s.debt |= flight.ResetDebt(&s.conn.Origin.Leftovers, s.ownerDid, s.foundOne)
 	s.owner, s.ownerDid = nil, 0
 	s.forgetVariables()
 }
@@ -75,6 +69,9 @@ func (s *Session) listDue(ctx context.Context, effects sqlscan.Effects) outcome.
 // listDebt starts the list of what is due.
 func (s *Session) listDebt(next sqlscan.Effects) {
 	o := &s.conn.Origin
+	if s.statements > 0 { // a guard would wipe the ROW_COUNT() that a procedure may read
+		next &^= sqlscan.Calls
+	}
 	s.due = s.debt.Due(&o.Origin, s.conn.Rollback, next)
 	s.due.ChangesEscaping = s.due.Restore != "" && s.conn.EscapesQuotesOnly() != o.EscapesQuotesOnly
 }
@@ -223,7 +220,7 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 		if s.conn.Means(err, dialect.Absent) || s.due.Role != "" && dialect.Number(err) == 1044 {
 			out.Obstacle = outcome.NoSchema
 		}
-	case step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == "" && !killed, step.Kind == flight.ClearLeftovers:
+	case !killed && (step.Kind == flight.ClearLeftovers || step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == ""):
 		return s.cannotRestore(err)
 	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax): // a part may have been applied
 		s.did |= sqlscan.Alters | sqlscan.Changes

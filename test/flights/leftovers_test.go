@@ -13,24 +13,46 @@ func TestAnotherSchemasStatementsAreNotInTheProfilesOrTheTrace(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	const readTrace = "SELECT query FROM information_schema.optimizer_trace"
-	s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".watch() SET profiling=1, optimizer_trace='enabled=on'")
-	s.Exec("CREATE PROCEDURE " + s.Schemas[1] + ".look() SHOW PROFILES")
-	s.Exec("CREATE SQL SECURITY INVOKER VIEW " + s.Schemas[1] + ".recent AS " + readTrace)
-	s.Exec("CREATE FUNCTION " + s.Schemas[1] + ".latest() RETURNS TEXT READS SQL DATA SQL SECURITY INVOKER RETURN (" + readTrace + ")")
-	queries := []string{"SHOW PROFILES", readTrace, "SELECT * FROM recent", "SELECT latest()"}
+	s.Exec("USE " + s.Schemas[0] + `; CREATE PROCEDURE watch() SET profiling=1, optimizer_trace='enabled=on';
+		CREATE TRIGGER watch BEFORE UPDATE ON t FOR EACH ROW CALL watch()`)
+	s.Exec("USE " + s.Schemas[1] + "; CREATE PROCEDURE look() SHOW PROFILES; CREATE SQL SECURITY INVOKER VIEW recent AS " + readTrace)
+	record := func(start string) {
+		s.text(s.a, "SHOW PROFILES") // the first reader after a reset clears what came before it
+		h.Check(t, s.exec(s.a, start))
+		h.Check(t, s.exec(s.a, "SELECT 'secret' FROM t"))
+		if !strings.Contains(s.text(s.a, "SHOW PROFILES")+s.text(s.a, readTrace), "secret") {
+			t.Fatal("the statement was not recorded")
+		}
+	}
+	queries := []string{"SHOW PROFILES", readTrace, "SELECT * FROM recent"}
 	if !s.Server.IsMySQL() { // whose reply to this breaks the stock driver too
 		queries = append(queries, "CALL look()")
 	}
 	for _, query := range queries {
-		h.Check(t, s.exec(s.a, "CALL watch()"))
-		h.Check(t, s.exec(s.a, "SELECT 'secret' FROM t"))
-		if !strings.Contains(s.text(s.a, "SHOW PROFILES"), "secret") {
-			t.Fatal("the statement was not recorded")
+		for _, start := range []string{"CALL watch()", "UPDATE t SET v=v WHERE id=1"} {
+			record(start)
+			if got := s.text(s.b, query); strings.Contains(got, "secret") {
+				t.Errorf("after %s, %s shows %s", start, query, got)
+			}
 		}
-		if got := s.text(s.b, query); strings.Contains(got, "secret") {
-			t.Errorf("%s shows %s", query, got)
+		record("CALL watch()")
+		conn := h.Must(s.db.Conn(s.b))(t)
+		h.Must(conn.ExecContext(s.b, "DO 0"))(t)
+		if got := textOf(s.b, t, conn, query); strings.Contains(got, "secret") {
+			t.Errorf("as a lease's second statement, %s shows %s", query, got)
 		}
+		h.Check(t, conn.Close())
 	}
+}
+
+func TestClearingTheProfilesLeavesAProcedureTheLastRowCount(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".changed() SELECT ROW_COUNT()")
+	conn := h.Must(s.db.Conn(s.a))(t)
+	defer conn.Close()
+	h.Must(conn.ExecContext(s.a, "UPDATE t SET v=v+1 WHERE id IN (1, 2, 3)"))(t)
+	h.Want(s.a, t, conn, "3", "CALL changed()")
 }
 
 func TestAResourceGroupThatARoutineSetReachesNoOtherSchema(t *testing.T) {

@@ -64,22 +64,31 @@ func TestNothingThatOneSchemaLeftReachesAnother(t *testing.T) {
 	})
 }
 
+type queryer interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
 // text returns all the values of a query.
-func (s *scene) text(ctx context.Context, query string) (all string) {
+func (s *scene) text(ctx context.Context, query string) string {
 	s.t.Helper()
-	rows := h.Must(s.db.QueryContext(ctx, query))(s.t)
+	return textOf(ctx, s.t, s.db, query)
+}
+
+func textOf(ctx context.Context, t *testing.T, db queryer, query string) (all string) {
+	t.Helper()
+	rows := h.Must(db.QueryContext(ctx, query))(t)
 	defer rows.Close()
-	values := make([]any, len(h.Must(rows.Columns())(s.t)))
+	values := make([]any, len(h.Must(rows.Columns())(t)))
 	for rows.Next() {
 		for i := range values {
 			values[i] = new(sql.NullString)
 		}
-		h.Check(s.t, rows.Scan(values...))
+		h.Check(t, rows.Scan(values...))
 		for _, v := range values {
 			all += v.(*sql.NullString).String + "|"
 		}
 	}
-	h.Check(s.t, rows.Err())
+	h.Check(t, rows.Err())
 	return all
 }
 
