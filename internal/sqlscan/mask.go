@@ -23,7 +23,7 @@ func Mask(sql string, mode Mode) string { return hide(sql, mode, maskLimit, fals
 func Redact(sql string, mode Mode) string { return hide(sql, mode, redactLimit, true) }
 
 func hide(sql string, mode Mode, limit int, keepNumbers bool) string {
-	l := lexer{src: sql[:min(len(sql), readLimit)], mode: mode}
+	l := lexer{src: readable(sql, mode, readLimit), mode: mode}
 	partial := len(l.src) < len(sql)
 	out := line{limit: limit}
 	out.Grow(min(len(sql), limit+len(ellipsis)))
@@ -50,6 +50,15 @@ func hide(sql string, mode Mode, limit int, keepNumbers bool) string {
 		out.WriteString(ellipsis)
 	}
 	return out.String()
+}
+
+// readable returns the start of a text that can be masked.
+func readable(sql string, mode Mode, limit int) string {
+	sql = sql[:min(len(sql), limit)]
+	if mode&unsure != 0 {
+		return sql[:sameInEveryMode(sql)]
+	}
+	return sql
 }
 
 // shown returns what stands for the token just read.

@@ -81,3 +81,16 @@ func BenchmarkMask(b *testing.B) {
 		})
 	}
 }
+
+func TestASessionThatMayHaveChangedItsModeShowsNoLiteral(t *testing.T) {
+	for sql, want := range map[string]string{
+		`SELECT 'C:\', 'secret'`:       "SELECT ?…",
+		`SELECT "secret", a FROM t`:    "SELECT ?, a FROM t",
+		`SELECT a, [b'c], 'secret' `:   "SELECT a…",
+		"SELECT `a` FROM t WHERE b=12": "SELECT `a` FROM t WHERE b=?",
+	} {
+		if got := Mask(sql, ansiQuotes.After(Alters)); got != want {
+			t.Errorf("%s is shown as %s; want %s", sql, got, want)
+		}
+	}
+}

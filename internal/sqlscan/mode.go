@@ -24,6 +24,17 @@ const (
 	charsetBits Mode = 7 << 4
 )
 
+const unsure Mode = 1 << 7
+
+// After returns the mode for masking the texts of a session that has had those effects. If they
+// may have changed it, the masks hide all that is a literal in any mode.
+func (m Mode) After(did Effects) Mode {
+	if did.Has(Alters) {
+		return m&^(ansiQuotes|bracketQuotes) | unsure
+	}
+	return m
+}
+
 // ModeOf returns the Mode of a session from its @@sql_mode and
 // @@character_set_client.
 func ModeOf(sqlMode, clientCharset string) Mode {

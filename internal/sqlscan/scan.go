@@ -84,13 +84,16 @@ func (s *scanner) statements() Effects {
 }
 
 // dependsOnMode reports whether the mode could decide where a text's quotes end.
-func dependsOnMode(sql string) bool {
+func dependsOnMode(sql string) bool { return sameInEveryMode(sql) < len(sql) }
+
+// sameInEveryMode returns the length of the start of a text in which it could not.
+func sameInEveryMode(sql string) int {
 	for i := range len(sql) {
 		if c := sql[i]; c == '\\' || c == '[' || c == '`' && i > 0 && sql[i-1] >= utf8.RuneSelf {
-			return true
+			return i
 		}
 	}
-	return false
+	return len(sql)
 }
 
 func (e Effects) followedBy(next *statement) Effects {
