@@ -98,6 +98,16 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 	return Script{text, append(steps, Step{Closing, -1}, Step{Commit, -1})}, how.Charset != "" && len(text) < limit
 }
 
+// RanAfterFirst returns how many statements besides the first have reached the server, once so many steps are answered.
+func (s *Script) RanAfterFirst(answered int) (n uint64) {
+	for _, step := range s.Steps[:answered] {
+		if step.Kind == Prepare && step.Index > 0 {
+			n++
+		}
+	}
+	return n
+}
+
 // countsAreIntegers reports whether each number of rows is one. MySQL's EXECUTE converts no other type.
 func (st *Statement) countsAreIntegers() bool {
 	return !slices.ContainsFunc(st.Clauses.Counts, func(i int) bool {

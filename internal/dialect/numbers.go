@@ -1,7 +1,6 @@
 package dialect
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,9 +9,8 @@ import (
 // The SET that follows each reset gives the usual settings by number, which spares the server looking up
 // their names. Binary logs and the protocol hold these numbers, so MySQL and MariaDB share them for good.
 var (
-	collationIDs = map[string]int{"utf8mb4_general_ci": 45, "utf8mb4_bin": 46, "utf8mb4_unicode_ci": 224}
-	isolations   = []string{"READ-UNCOMMITTED", "READ-COMMITTED", "REPEATABLE-READ", "SERIALIZABLE"}
-	modeBits     = map[string]int{
+	isolations = []string{"READ-UNCOMMITTED", "READ-COMMITTED", "REPEATABLE-READ", "SERIALIZABLE"}
+	modeBits   = map[string]int{
 		"ONLY_FULL_GROUP_BY": 5, "STRICT_TRANS_TABLES": 21, "STRICT_ALL_TABLES": 22, "NO_ZERO_IN_DATE": 23, "NO_ZERO_DATE": 24,
 		"ERROR_FOR_DIVISION_BY_ZERO": 26, "NO_AUTO_CREATE_USER": 28, "NO_ENGINE_SUBSTITUTION": 30,
 	}
@@ -23,13 +21,12 @@ type speller struct{ takesNumbers bool }
 
 func spellerFor(product string) speller { return speller{product == MySQL || product == MariaDB} }
 
-// names takes the default collation of utf8mb4, whose number alone MariaDB takes for that character set.
+// names takes the default collation of utf8mb4, since MariaDB takes no other's number for that character set.
 func (s speller) names(charset, collation, utf8mb4Default string) string {
-	id, known := collationIDs[collation]
-	if !known || !s.takesNumbers || utf8mb4Default != "utf8mb4_general_ci" {
-		return "NAMES " + quoted(charset) + " COLLATE " + quoted(collation)
+	if s.takesNumbers && collation == "utf8mb4_general_ci" && collation == utf8mb4Default {
+		return "character_set_client=45,character_set_results=45,collation_connection=45"
 	}
-	return fmt.Sprintf("character_set_client=%[1]d,character_set_results=%[1]d,collation_connection=%d", collationIDs[utf8mb4Default], id)
+	return "NAMES " + quoted(charset) + " COLLATE " + quoted(collation)
 }
 
 func (s speller) isolation(level string) string {

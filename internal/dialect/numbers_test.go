@@ -11,9 +11,9 @@ func TestOnlyWhatTheServerIsKnownToTakeGoesByNumber(t *testing.T) {
 		{other.sqlMode(modes), "'" + modes + "'"},
 		{known.isolation("READ-COMMITTED"), "1"},
 		{other.isolation("READ-COMMITTED"), "'READ-COMMITTED'"},
-		{known.names("utf8mb4", "utf8mb4_bin", usual), "character_set_client=45,character_set_results=45,collation_connection=46"},
-		{known.names("utf8mb4", "utf8mb4_bin", "utf8mb4_uca1400_ai_ci"), "NAMES 'utf8mb4' COLLATE 'utf8mb4_bin'"},
-		{known.names("latin1", "latin1_bin", usual), "NAMES 'latin1' COLLATE 'latin1_bin'"},
+		{known.names("utf8mb4", usual, usual), "character_set_client=45,character_set_results=45,collation_connection=45"},
+		{known.names("utf8mb4", usual, "utf8mb4_uca1400_ai_ci"), "NAMES 'utf8mb4' COLLATE 'utf8mb4_general_ci'"},
+		{known.names("utf8mb4", "utf8mb4_bin", usual), "NAMES 'utf8mb4' COLLATE 'utf8mb4_bin'"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %s; want %s", c[0], c[1])

@@ -26,6 +26,8 @@ type Origin struct {
 	LimitsMemory bool
 	// Charset and Collation are the client's and the connection's, or empty if they are not of one character set.
 	Charset, Collation string
+
+	byNames bool // one NAMES restores the character sets
 }
 
 // The comments choose by the version that a server was built as, whatever it calls itself.
@@ -81,7 +83,8 @@ func (o *Origin) readCharsets(row Row, spell speller) (assignments string) {
 	if client == row["character_set_connection"] {
 		o.Charset, o.Collation = client, collation
 	}
-	if o.Charset != "" && client == row["character_set_results"] {
+	o.byNames = o.Charset != "" && client == row["character_set_results"]
+	if o.byNames {
 		return spell.names(client, collation, row["utf8mb4_default"])
 	}
 	results := "NULL"
@@ -96,6 +99,13 @@ func (o *Origin) assign(name, literal string) { o.assignAs(name, literal, litera
 func (o *Origin) assignAs(name, literal, spelling string) {
 	o.Values[name] = literal
 	o.Assignments += "," + name + "=" + spelling
+}
+
+// KeepClientCollation takes the collation of a bound string. On MariaDB that is the client's, which NAMES also sets.
+func (o *Origin) KeepClientCollation(collation string) {
+	if o.byNames && collation != o.Collation {
+		o.Assignments += ",NAMES " + quoted(o.Charset) + " COLLATE " + quoted(collation) + ",collation_connection=" + quoted(o.Collation)
+	}
 }
 
 // Add asks for the variables that the login's own statements have assigned.
@@ -119,6 +129,15 @@ func (o *Origin) Add(c Conn, names []string) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.Index(asked, "timestamp"); i >= 0 { // which follows the clock unless it was given a time
+		again, err := SelectRow(c, "SELECT @@SESSION.timestamp AS later LIMIT 1")
+		if err != nil {
+			return err
+		}
+		if value := fmt.Sprint("v", i); again["later"] != row[value] {
+			row[value] = "0"
+		}
+	}
 	for i, name := range asked {
 		column := func(letter string) string { return row[fmt.Sprint(letter, i)] }
 		switch value := column("v"); {
@@ -136,7 +155,7 @@ func (o *Origin) Add(c Conn, names []string) error {
 }
 
 var (
-	alwaysAssigned = regexp.MustCompile(`^(autocommit|character_set_(client|connection|results)|(tx|transaction)_(isolation|read_only))$`)
+	alwaysAssigned = regexp.MustCompile(`^(autocommit|character_set_(client|connection|results)|(tx|transaction)_isolation)$`)
 	numeral        = regexp.MustCompile(`^-?[0-9.]+(e[-+]?[0-9]+)?$`)
 	plainText      = regexp.MustCompile(`^[\w+\-:/,=. ]*$`)
 )

@@ -33,8 +33,9 @@ const (
 	Use
 	Isolation
 	Begin
-	Plain // any other, which changes nothing that the session records
-	Name  // prepares the caller's statement under StatementName
+	InTransaction // fails unless the transaction is still open
+	Plain         // any other, which changes nothing that the session records
+	Name          // prepares the caller's statement under StatementName
 )
 
 // A Step is one of the pool's own commands, with what became of it.
@@ -133,4 +134,6 @@ type Flight struct {
 	// Checks means that a COM_STMT_RESET goes just ahead of the statement, to show whether ID exists.
 	Checks bool
 	Check  Step
+	// Replayed means that the query cache answered in the statement's place, with rows that could not be read.
+	Replayed bool
 }

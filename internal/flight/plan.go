@@ -13,6 +13,8 @@ type Due struct {
 	ClearLeftovers                 []string
 	Role, Schema                   string
 	Isolation, Begin               string
+	// InTransaction means that the statement must not run unless the transaction is still open. It needs autocommit.
+	InTransaction bool
 	// Last is a statement that only ends the guard.
 	Last string
 
@@ -26,7 +28,7 @@ type Due struct {
 // would run even if its guard failed, which is harmless only if that is a precaution.
 func (d *Due) AllowsCached() bool {
 	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearLeftovers == nil && d.Role == "" &&
-		d.Isolation == "" && d.Begin == "" && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
+		d.Isolation == "" && d.Begin == "" && !d.InTransaction && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
 }
 
 // A Statement is what Plan needs to know of the caller's. The zero Statement is none.
@@ -34,6 +36,8 @@ type Statement struct {
 	SQL string
 	// Binary means that the server prepares it.
 	Binary bool
+	// WantsRows means that the caller will read its result.
+	WantsRows bool
 	// Joinable means that it can end the guard's query: see Link.
 	Joinable bool
 	// Escaped means that the driver puts arguments into it.
@@ -62,6 +66,8 @@ type Link struct {
 	Proxied bool
 	// Untried means that it has yet to show that it runs what follows a USE, which some proxies drop.
 	Untried bool
+	// CachesResults means that its query cache has answered a Named statement, and left out the columns.
+	CachesResults bool
 	// UTF8 means that it reads a name as it is written.
 	UTF8 bool
 	// MaxQuery is the most bytes that one query may have.
@@ -92,7 +98,7 @@ func (f *Flight) Plan(due *Due, st *Statement, link Link) {
 		f.Form, f.Apart, f.Checks = Cached, !together || untried, link.Flies && link.Forgets && !st.ReadsDiagnostics
 	case predictable && len(f.Guard) == 0 && len(st.SQL) < room && st.ArgumentBytes <= maxBehindPrepare:
 		f.Form, f.Prepare.Text = Predicted, st.SQL
-	case predictable && st.SQL != "" && 2*len(st.SQL) < room:
+	case predictable && st.SQL != "" && 2*len(st.SQL) < room && (!st.WantsRows || !link.CachesResults):
 		f.Form, f.Checks = Named, link.Forgets || !st.OnlyReads
 		f.name(st.SQL, link.UTF8 && st.OneCharset)
 	default:
@@ -116,6 +122,10 @@ func (f *Flight) listGuard(due *Due, link Link) {
 	f.add(Use, due.Schema)
 	f.add(Isolation, due.Isolation)
 	f.add(Begin, due.Begin)
+	if due.InTransaction { // outside one, no savepoint is made
+		f.add(Plain, "SAVEPOINT "+StatementName)
+		f.add(InTransaction, "RELEASE SAVEPOINT "+StatementName)
+	}
 	f.add(Plain, due.Last)
 }
 

@@ -12,7 +12,7 @@ const (
 	Unsent
 	// Blocked means that the guard or the prepare failed, so that nothing ran.
 	Blocked
-	// NoSuchID means that the session had no statement with the id, so that nothing ran.
+	// NoSuchID means that the session had no statement with the id, or that it was Replayed, so that nothing ran.
 	NoSuchID
 	// Misplaced means that it may have run although a command ahead of it failed.
 	Misplaced
@@ -28,7 +28,7 @@ func (f *Flight) Judge(err error) (Verdict, *Step) {
 	}
 	failed := f.Failed()
 	switch {
-	case failed == nil && f.missed(err):
+	case failed == nil && (f.Replayed || f.missed(err)):
 		return NoSuchID, nil
 	case failed == nil:
 		return Reached, nil

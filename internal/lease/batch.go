@@ -15,14 +15,11 @@ import (
 func (l Lease) runBatch(ctx context.Context, b *batch.Batch) error {
 	b.Taken = true
 	call := session.Call{Statement: borrow.Statement{SQL: b.Text()}}
-	s, held, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.RunBatch(ctx, &call, b) })
+	err := l.do(ctx, call.Intent(), &call, func(s *session.Session) outcome.Outcome { return s.RunBatch(ctx, &call, b) })
 	if err == nil && call.Apart {
-		err = l.runOneByOne(ctx, b)
+		return l.runOneByOne(ctx, b)
 	}
-	if s == nil {
-		return err
-	}
-	return s.Finish(ctx, &call, err, held)
+	return err
 }
 
 func (l Lease) runOneByOne(ctx context.Context, b *batch.Batch) error {

@@ -54,17 +54,7 @@ func TakeAny(ctx context.Context, target *route.Target) (Lease, error) {
 
 // run makes a statement's attempts.
 func (l Lease) run(ctx context.Context, c *session.Call) error {
-	s, held, err := l.do(ctx, c.Intent(), &c.Caution, func(s *session.Session) outcome.Outcome { return s.Run(ctx, c) })
-	if s == nil {
-		return err
-	}
-	return s.Finish(ctx, c, err, held)
-}
-
-// try makes the attempts of a call that runs no statement of the caller's.
-func (l Lease) try(ctx context.Context, intent borrow.Intent, attempt func(*session.Session) outcome.Outcome) error {
-	_, _, err := l.do(ctx, intent, new(session.Caution), attempt)
-	return err
+	return l.do(ctx, c.Intent(), c, func(s *session.Session) outcome.Outcome { return s.Run(ctx, c) })
 }
 
 // Exec runs a statement and discards any rows, or runs the batch for which the statement stands.
@@ -90,18 +80,18 @@ func (l Lease) Query(ctx context.Context, st *borrow.Statement) (*session.Rows, 
 // number of its placeholders.
 func (l Lease) Prepare(ctx context.Context, st *borrow.Statement) (int, error) {
 	call := session.Call{Statement: *st}
-	_, _, err := l.do(ctx, call.Intent(), &call.Caution, func(s *session.Session) outcome.Outcome { return s.Prepare(ctx, &call) })
+	err := l.do(ctx, call.Intent(), &call, func(s *session.Session) outcome.Outcome { return s.Prepare(ctx, &call) })
 	return call.Placeholders, err
 }
 
 // Ping checks that the server answers, and that the lease's schema exists.
 func (l Lease) Ping(ctx context.Context) error {
-	return l.try(ctx, borrow.Intent{}, func(s *session.Session) outcome.Outcome { return s.Ping(ctx) })
+	return l.do(ctx, borrow.Intent{}, new(session.Call), func(s *session.Session) outcome.Outcome { return s.Ping(ctx) })
 }
 
 // Begin opens a transaction. The server hears of it with its first statement.
 func (l Lease) Begin(ctx context.Context, options txstate.Options) error {
-	return l.try(ctx, borrow.TxIntent(), func(s *session.Session) outcome.Outcome { return s.Begin(ctx, options) })
+	return l.do(ctx, borrow.TxIntent(), new(session.Call), func(s *session.Session) outcome.Outcome { return s.Begin(ctx, options) })
 }
 
 // Commit ends the transaction. Only an error that matches ErrOutcomeUnknown leaves

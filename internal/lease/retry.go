@@ -11,7 +11,6 @@ import (
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/placement"
 	"github.com/caelus/caelus/internal/pool"
-	"github.com/caelus/caelus/internal/repeat"
 	"github.com/caelus/caelus/internal/server"
 	"github.com/caelus/caelus/internal/session"
 )
@@ -32,29 +31,28 @@ type tries struct {
 	redialed                bool
 }
 
-// do makes attempts until one has the call's outcome. It returns the last session, and
-// whether the lease still has that.
-func (l Lease) do(ctx context.Context, intent borrow.Intent, caution *session.Caution, attempt func(*session.Session) outcome.Outcome) (last *session.Session, held bool, err error) {
+// do makes attempts until one has the call's outcome.
+func (l Lease) do(ctx context.Context, intent borrow.Intent, c *session.Call, attempt func(*session.Session) outcome.Outcome) error {
 	loan, err := l.loan.Current()
-	t := tries{Caution: caution}
+	t := tries{Caution: &c.Caution}
 	for err == nil {
-		last = loan.Session()
-		out := attempt(last)
+		s := loan.Session()
+		out := attempt(s)
 		if out.Fate == outcome.Done {
-			return last, true, nil
+			return s.Finish(ctx, c, nil, true)
 		}
 		if err := l.whyNotAgain(ctx, loan, out, &t); err != nil {
-			if last.Partial() {
-				err = repeat.MarkPartial(err)
-			}
-			return last, true, err
+			return s.Finish(ctx, c, err, true)
 		}
-		if last.Lost() {
-			t.replaced++
-			loan, err = l.replace(ctx, loan, intent)
+		if !s.Lost() {
+			continue
+		}
+		t.replaced++
+		if loan, err = l.replace(ctx, loan, intent); err != nil {
+			return s.Finish(ctx, c, err, false)
 		}
 	}
-	return last, false, err
+	return err
 }
 
 // whyNotAgain is the whole retry policy. It returns the caller's error, or nil for another

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"time"
 
 	"github.com/caelus/caelus/internal/batch"
 	"github.com/caelus/caelus/internal/borrow"
@@ -28,7 +29,11 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome
 	s.startCall(ctx, c.Paused, c.SQL)
 	s.claim()
 	shape, out := s.admitBatch(ctx, a, b)
-	if out.Failed() || c.Apart {
+	if out.Failed() {
+		return s.endUnsent(out)
+	}
+	if c.Apart {
+		a.began = time.Time{} // its statements are traced instead
 		return s.endUnsent(out)
 	}
 	link, o := s.conn.Link(), &s.conn.Origin
@@ -55,7 +60,7 @@ func (s *Session) RunBatch(ctx context.Context, c *Call, b *batch.Batch) outcome
 	if out := s.judge(a, err); out.Failed() {
 		return out
 	}
-	s.counts.Statements.Add(uint64(len(b.Statements) - 1))
+	s.counts.Statements.Add(script.RanAfterFirst(answered))
 	if rollbackErr != nil { // closing rolls back
 		defer s.markLost(pool.Broken, rollbackErr) //nolint:errcheck // the batch's outcome does not depend on it
 	}

@@ -175,7 +175,7 @@ func (s *Session) distrustRecords() {
 	if s.conn.Proxied || s.conn.Autocommits() != (s.autocommit == borrow.Autocommit) {
 		s.autocommit = 0
 	}
-	if s.did.Has(sqlscan.Calls) && !s.parked {
+	if s.did.Has(sqlscan.Calls) && !s.parked && !s.conn.Proxied { // there, endWork has sent one
 		s.debt |= flight.OwesRollback
 	}
 	if s.current.Name != "" {

@@ -180,6 +180,8 @@ func (s *Session) recordStep(kind flight.Kind) {
 		}
 	case flight.Begin:
 		s.tx.State = txstate.Begun
+	case flight.InTransaction:
+		s.tx.Resolve(true)
 	default:
 	}
 }
@@ -209,7 +211,7 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 		return out
 	}
 	switch {
-	case s.conn.Means(err, dialect.Syntax) && !f.Apart:
+	case s.conn.Means(err, dialect.Syntax) && !f.Apart, s.due.InTransaction && s.tx.State == txstate.Doubted: // a ping will tell
 		return outcome.Retry(outcome.Unguardable, err)
 	case step.Kind == flight.Role, step.Kind == flight.Use:
 		s.debt |= flight.OwesUse

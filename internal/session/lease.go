@@ -160,6 +160,9 @@ func (s *Session) moveTo(next phase) {
 // startCall puts a call under its context and its timeout, of which it has spent a part.
 func (s *Session) startCall(ctx context.Context, spent time.Duration, sql string) {
 	s.tags.SetWithCaller(false)
+	if sql != "" {
+		s.showsMode.Store(uint32(s.maskMode()))
+	}
 	s.watch.Start(ctx, interrupt.TimeoutOf(ctx, s.server.Plan().QueryTimeout), spent, sql)
 }
 

@@ -35,7 +35,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 			out = s.plan(c, &flight.Statement{Binary: true})
 		}
 		if !out.Failed() {
-			out = s.prepare(c, scans.FindPlaceholders(c.SQL, c.Hash(), s.scanMode()).Bare)
+			out = s.prepare(c, scans.FindPlaceholders(c.SQL, c.Hash(), s.scanMode()))
 		}
 	}
 	if !out.Failed() {
@@ -57,10 +57,10 @@ func (s *Session) mustBeExact(c *Call) bool {
 // lookUp finds the statement among those prepared, which also spares scanning it.
 func (s *Session) lookUp(c *Call, binary bool) {
 	a := &c.sending
-	a.sql, a.prepared = c.SQL, nil
+	a.sql, a.prepared, a.kept = c.SQL, nil, c.Kept
 	if binary && !s.debt.Has(flight.OwesReset) {
 		name, exact := s.nameOf(c), s.mustBeExact(c)
-		if !s.borrowerRules() {
+		if !s.borrowerRules() || c.Kept && !s.did.Has(sqlscan.Alters) { // the stock driver's outlasts a CALL too
 			a.prepared = s.cache.Find(&name, c.args, exact)
 		}
 		if a.prepared == nil {
@@ -84,7 +84,7 @@ func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
 	if id == 0 || c.AwaitID || n > math.MaxUint16 || convertsTexts {
 		return 0
 	}
-	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(c.Hash(), s.scanMode(), n) {
+	if holes.Certain && holes.Count == n || !s.borrowerRules() && s.conn.IDs.Shapes.WasCounted(holes.Hash, s.scanMode(), n) {
 		return id
 	}
 	return 0
@@ -92,7 +92,7 @@ func (s *Session) predictID(c *Call, holes sqlscan.Placeholders) uint32 {
 
 // prepare gives the call the statement that its flight will run. In the Awaited form it sends
 // that flight, and leaves one that only runs the statement.
-func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
+func (s *Session) prepare(c *Call, holes sqlscan.Placeholders) outcome.Outcome {
 	a, f := &c.sending, &s.flight
 	var stmt *transport.Stmt
 	var err error
@@ -100,7 +100,7 @@ func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 		if stmt, err = s.conn.Expect(f.ID, len(c.args)); err != nil {
 			return outcome.Lose(s.markLostAfter(err))
 		}
-		s.describe(c, stmt, bare)
+		s.describe(c, stmt, holes)
 		return outcome.OK
 	}
 	if !s.conn.KeepsStatements() {
@@ -127,18 +127,18 @@ func (s *Session) prepare(c *Call, bare bool) outcome.Outcome {
 		return s.commandFailed(err)
 	}
 	if shapes := s.conn.IDs.Shapes; shapes != nil && !s.borrowerRules() {
-		shapes.Counted(c.Hash(), s.scanMode(), stmt.NumInput())
+		shapes.Counted(holes.Hash, s.scanMode(), stmt.NumInput())
 	}
-	s.describe(c, stmt, bare)
+	s.describe(c, stmt, holes)
 	s.keep(c)
 	*f = flight.Flight{Form: flight.Cached, ID: a.prepared.Stmt.ID, Guard: f.Guard[:0]}
 	return outcome.OK
 }
 
-func (s *Session) describe(c *Call, stmt *transport.Stmt, bare bool) {
+func (s *Session) describe(c *Call, stmt *transport.Stmt, holes sqlscan.Placeholders) {
 	a := &c.sending
 	a.prepared = stmtcache.New(stmt, stmt.NumInput(), s.nameOf(c), a.effects, s.conn.KeepsTypes)
-	a.prepared.Bare = bare && !a.effects.Has(sqlscan.NotDML|sqlscan.ReadsVariable|sqlscan.ReadsPrevious)
+	a.prepared.Bare, a.prepared.Hash = holes.Bare && !a.effects.Has(sqlscan.NotDML|sqlscan.ReadsVariable|sqlscan.ReadsPrevious), holes.Hash
 }
 
 // keep caches a statement that the protocol has just prepared, if it will mean the same to later borrowers.
@@ -168,7 +168,7 @@ func (s *Session) confirmID(id uint32) {
 func (s *Session) recordRun(c *Call, err error) {
 	p, f := c.sending.prepared, &s.flight
 	switch {
-	case f.Form == flight.Named && (f.Check.Done() || err == nil):
+	case f.Form == flight.Named && (f.Check.Done() || err == nil || f.Replayed):
 		s.confirmID(f.ID)
 		s.cache.SetAside(p)
 		s.cache.Spend()
@@ -193,7 +193,7 @@ func (s *Session) recordRun(c *Call, err error) {
 		return
 	}
 	if !p.Ran() {
-		s.conn.IDs.Ran(flight.ShapeOf(c.Hash(), stmtcache.Types(c.args)))
+		s.conn.IDs.Ran(flight.ShapeOf(p.Hash, stmtcache.Types(c.args)))
 	}
 	p.Bind(c.args)
 }

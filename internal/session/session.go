@@ -84,13 +84,14 @@ type Session struct {
 	replica    writes.Follower
 	scribe     dialect.Scribe
 
-	conn    *transport.Conn
-	shared  *Shared
-	server  Server
-	tags    *pool.Tags
-	counts  *Counts
-	watch   interrupt.Watch
-	showsTx atomic.Bool // for Snapshot: a transaction was begun, and not yet ended by its owner
+	conn      *transport.Conn
+	shared    *Shared
+	server    Server
+	tags      *pool.Tags
+	counts    *Counts
+	watch     interrupt.Watch
+	showsMode atomic.Uint32 // for Snapshot: the last call's maskMode
+	showsTx   atomic.Bool   // for Snapshot: a transaction was begun, and not yet ended by its owner
 
 	// Room that each call uses again.
 	due    flight.Due
@@ -139,5 +140,6 @@ func (s *Session) Close() {
 // Snapshot may be called by any goroutine.
 func (s *Session) Snapshot() borrow.Snapshot {
 	sql, running := s.watch.Showing()
-	return borrow.Snapshot{ID: s.conn.ID, Schema: s.Schema.Load().Name, SQL: sql, Mode: s.conn.Mode, Running: running, InTransaction: s.showsTx.Load()}
+	mode := sqlscan.Mode(s.showsMode.Load()) //nolint:gosec // it was one
+	return borrow.Snapshot{ID: s.conn.ID, Schema: s.Schema.Load().Name, SQL: sql, Mode: mode, Running: running, InTransaction: s.showsTx.Load()}
 }

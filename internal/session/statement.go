@@ -46,6 +46,7 @@ type attempt struct {
 	sql      string
 	prepared *stmtcache.Statement // nil if it goes as text
 	effects  sqlscan.Effects
+	kept     bool      // its caller keeps it prepared
 	inTx     bool      // the server has a transaction open for it, or its guard opens one
 	commits  bool      // it can commit by itself
 	partial  bool      // if it fails, some work may be committed all the same
@@ -111,6 +112,7 @@ func (s *Session) Finish(ctx context.Context, c *Call, err error, stillHeld bool
 	if c.Rows != nil { // which finish it when they end
 		return nil
 	}
+	c.sending.partial = c.sending.partial || stillHeld && s.tx.Partial // also if it was not sent
 	return s.finish(ctx, &c.sending, err)
 }
 
@@ -119,7 +121,7 @@ func (s *Session) finish(ctx context.Context, a *attempt, err error) error {
 		err = repeat.MarkPartial(err)
 	}
 	if !a.began.IsZero() {
-		s.server.TraceStatement(ctx, s.Schema.Load(), a.sql, s.scanMode(), a.began, err)
+		s.server.TraceStatement(ctx, s.Schema.Load(), a.sql, s.maskMode(), a.began, err)
 	}
 	return err
 }
@@ -136,14 +138,14 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	if err := s.admit(&c.Statement, a.effects); err != nil {
 		return outcome.Refuse(err)
 	}
-	if out := s.listAllDue(ctx, a); out.Failed() {
+	if out := s.listAllDue(ctx, a, c.Apart); out.Failed() {
 		return out
 	}
 	if !s.due.AllowsCached() {
 		a.prepared = nil
 	}
 
-	st := flight.Statement{SQL: c.SQL, Binary: binary, Escaped: len(c.args) > 0, ReadsDiagnostics: a.effects.Has(sqlscan.ReadsDiagnostics)}
+	st := flight.Statement{SQL: c.SQL, Binary: binary, WantsRows: c.WantsRows, Escaped: len(c.args) > 0, ReadsDiagnostics: a.effects.Has(sqlscan.ReadsDiagnostics)}
 	st.ArgumentBytes, st.Joinable = s.conn.Inspect(c.SQL, c.args)
 	st.Joinable = st.Joinable && !a.effects.Has(sqlscan.Streams)
 	st.OnlyReads = !a.effects.Has(outcome.MayWrite | sqlscan.Prepares)
@@ -161,7 +163,7 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 		return out
 	}
 	if a.prepared == nil {
-		if out := s.prepare(c, holes.Bare); out.Failed() {
+		if out := s.prepare(c, holes); out.Failed() {
 			return out
 		}
 	}
@@ -169,8 +171,9 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 }
 
 // listAllDue is listDue for a statement that is about to run, in its transaction.
-func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
-	if out := s.confirmTx(a.effects); out.Failed() {
+func (s *Session) listAllDue(ctx context.Context, a *attempt, apart bool) outcome.Outcome {
+	guardAsks := s.tx.GuardCanAsk(a.effects) && !apart && s.conn.Link().Flies && s.conn.Autocommits()
+	if out := s.confirmTx(a.effects, guardAsks); out.Failed() {
 		return out
 	}
 	// The execute behind a failed prepare has left an error of its own, so that prepare must fail again.
@@ -191,6 +194,7 @@ func (s *Session) listAllDue(ctx context.Context, a *attempt) outcome.Outcome {
 		out = s.noteAssignments(a)
 	}
 	s.listTx()
+	s.due.InTransaction = guardAsks
 	return out
 }
 

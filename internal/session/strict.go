@@ -56,7 +56,7 @@ func (s *Session) checkRole(sql string, effects sqlscan.Effects) error {
 	}
 	if effects.Has(sqlscan.Escalates|sqlscan.Several) || s.borrowerRules() && sqlscan.MayEscalateInSomeMode(sql, s.scanMode()) {
 		return s.Explain(outcome.ErrRoleSwitch, "under schema_role a text may not set or grant roles, change accounts, run dynamic SQL, or be "+
-			"a compound statement or several statements. The statement: "+sqlscan.Redact(sql, s.conn.Mode))
+			"a compound statement or several statements. The statement: "+sqlscan.Redact(sql, s.maskMode()))
 	}
 	return nil
 }
@@ -121,12 +121,12 @@ func (s *Session) strictly(warned *atomic.Bool, problem, sql string) error {
 }
 
 func (s *Session) stateError(problem, sql string) error {
-	return s.Explain(outcome.ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.conn.Mode))
+	return s.Explain(outcome.ErrSessionState, problem+". The statement: "+sqlscan.Redact(sql, s.maskMode()))
 }
 
 func (s *Session) warnOnce(warned *atomic.Bool, problem, sql string) {
 	if warned.CompareAndSwap(false, true) {
-		s.server.Log(slog.LevelWarn, problem, slog.String("schema", s.Schema.Load().Name), slog.String("sql", sqlscan.Redact(sql, s.conn.Mode)))
+		s.server.Log(slog.LevelWarn, problem, slog.String("schema", s.Schema.Load().Name), slog.String("sql", sqlscan.Redact(sql, s.maskMode())))
 	}
 }
 

@@ -76,11 +76,11 @@ func (s *Session) noteFailureInTx(effects sqlscan.Effects, err error) {
 	s.tx.Failed(effects, err, s.conn.InTransaction(), s.conn.Means(err, dialect.RollsBack))
 }
 
-// confirmTx asks the server whether the transaction is still open, if the next statement must know.
-func (s *Session) confirmTx(next sqlscan.Effects) outcome.Outcome {
+// confirmTx asks the server whether the transaction is still open, if the next statement must know and its guard will not ask.
+func (s *Session) confirmTx(next sqlscan.Effects, guardAsks bool) outcome.Outcome {
 	// Behind a proxy the question is a statement, which would change FOUND_ROWS(). A read's own reply answers it.
 	readAnswers := s.conn.Proxied && next.Has(sqlscan.ReadsPrevious) && !next.Has(sqlscan.Writes|sqlscan.CallsFunction)
-	if readAnswers || !s.tx.MustAsk(next) {
+	if guardAsks || readAnswers || !s.tx.MustAsk(next) {
 		return outcome.OK
 	}
 	var err error
@@ -103,9 +103,6 @@ func (s *Session) abortion() error {
 	}
 	return fmt.Errorf("%w (%s): %w", outcome.ErrTxAborted, s.where(), s.tx.Cause)
 }
-
-// Partial reports whether a statement of the open transaction may have committed.
-func (s *Session) Partial() bool { return s.tx.Partial }
 
 // Commit ends the transaction.
 func (s *Session) Commit(ctx context.Context) outcome.Outcome {
@@ -142,7 +139,7 @@ func (s *Session) commit(ctx context.Context, a *attempt) outcome.Outcome {
 	var ping flight.Step
 	if s.tx.State == txstate.Doubted && s.conn.Link().Flies {
 		s.conn.Ahead(&ping)
-	} else if out := s.confirmTx(0); out.Failed() {
+	} else if out := s.confirmTx(0, false); out.Failed() {
 		return outcome.Refuse(s.endUnsent(out).Err)
 	}
 	s.followWrites(ctx)

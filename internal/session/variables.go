@@ -44,6 +44,8 @@ func (s *Session) scanMode() sqlscan.Mode {
 	return s.mode
 }
 
+func (s *Session) maskMode() sqlscan.Mode { return s.scanMode().After(s.did) }
+
 func (s *Session) forgetVariables() {
 	s.variables.Open(vars.Login{Values: s.conn.Origin.Values, Complete: s.conn.Origin.Complete})
 }

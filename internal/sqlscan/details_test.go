@@ -129,7 +129,11 @@ func TestASetThatAnotherModeWouldReadOtherwiseMayEscalate(t *testing.T) {
 }
 
 func TestPlaceholdersAreCertainOnlyInAPlainText(t *testing.T) {
-	for sql, want := range map[string]Placeholders{
+	type found struct {
+		count         int
+		certain, bare bool
+	}
+	for sql, want := range map[string]found{
 		"SELECT '?', `?`, \"?\" /* ? */ FROM t WHERE a=? AND b IN (?, ?) -- ?":   {3, true, true},
 		"INSERT INTO t (a, b) VALUES (?, NOW()), (?, ?)":                         {3, true, true},
 		"UPDATE t SET a=?, b=b+1 WHERE c BETWEEN ? AND ? ORDER BY d LIMIT ?, ?;": {5, true, true},
@@ -144,8 +148,20 @@ func TestPlaceholdersAreCertainOnlyInAPlainText(t *testing.T) {
 		"SELECT :name":                                 {0, false, false},
 		"SELECT '?":                                    {0, false, false},
 	} {
-		if got := FindPlaceholders(sql, 0); got != want {
+		if got := FindPlaceholders(sql, 0); (found{got.Count, got.Certain, got.Bare}) != want {
 			t.Errorf("FindPlaceholders(%q) = %+v, want %+v", sql, got, want)
+		}
+	}
+}
+
+func TestATextsHashLeavesOutOnlyTheCommentsAroundIt(t *testing.T) {
+	const sql = `SELECT '\\', ?`
+	for other, same := range map[string]bool{
+		"/* id=1? */ " + sql: true, sql + " /*id='2'*/;": true, "-- 3\n" + sql + " # 4": true,
+		sql + ", ?": false, sql + "; DO 1": false, sql + " /* ? */": false, sql + " /*!90000 , 1 */": false, sql + " /* 5": false,
+	} {
+		if got := FindPlaceholders(other, 0).Hash == FindPlaceholders(sql, 0).Hash; got != same {
+			t.Errorf("%q has the same hash: %v", other, got)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package sqlscan
 
 import (
+	"hash/maphash"
 	"strings"
 	"unicode/utf8"
 )
@@ -13,7 +14,11 @@ type Placeholders struct {
 	// Bare means that each is all of a value that is stored, compared or counted by LIMIT, in a
 	// single query block. No expression then takes a type from one, or remembers its value.
 	Bare bool
+	// Hash is the text's, without the comments before and after it in which a tracer puts its ids.
+	Hash uint64
 }
+
+var hashSeed = maphash.MakeSeed()
 
 // FindPlaceholders reads a text as a session in that mode would.
 func FindPlaceholders(sql string, mode Mode) Placeholders {
@@ -22,7 +27,14 @@ func FindPlaceholders(sql string, mode Mode) Placeholders {
 	var prev token
 	var lists uint64 // a bit for each open parenthesis, the innermost lowest: whether it holds values
 	inValues, inLimit, started := false, false, false
+	start, end := 0, 0 // of the tokens
 	for t := lex.next(); t.kind != endOfText; prev, t = t, lex.next() {
+		if end == 0 {
+			start = lex.pos - len(t.src)
+		}
+		if end == 0 || t.kind != semicolon {
+			end = lex.pos
+		}
 		if prev.src == "?" && !endsValue(t) {
 			p.Bare = false
 		}
@@ -46,8 +58,12 @@ func FindPlaceholders(sql string, mode Mode) Placeholders {
 			started = true
 		}
 	}
-	p.Certain = p.Certain && !lex.ambiguous && !lex.unclosed && lex.conditions.count == 0
-	p.Bare = p.Bare && p.Certain
+	readsAlike := !lex.ambiguous && !lex.unclosed && lex.conditions.count == 0
+	if readsAlike && !strings.Contains(sql[end:], "?") { // which another mode could find outside the comment
+		sql = sql[start:end]
+	}
+	p.Certain = p.Certain && readsAlike
+	p.Bare, p.Hash = p.Bare && p.Certain, maphash.String(hashSeed, sql)
 	return p
 }
 

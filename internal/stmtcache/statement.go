@@ -25,8 +25,9 @@ type Name struct {
 type Statement struct {
 	Stmt    *transport.Stmt // nil once it is closed
 	Effects sqlscan.Effects
-	// Bare is as for sqlscan.Placeholders.
+	// Bare and Hash are as for sqlscan.Placeholders.
 	Bare bool
+	Hash uint64
 
 	name  Name
 	types []argType

@@ -43,6 +43,7 @@ type Conn struct {
 	row        []driver.Value    // likewise, for one that is skipped
 
 	flies           bool
+	cachesResults   bool
 	untried         *Trials        // set until a switch has shown that the server runs what follows a USE
 	flight          *flight.Flight // the one that has boarded
 	multi           multi
@@ -74,6 +75,9 @@ func (c *Conn) Query(stmt *Stmt, sql string, args []driver.Value) (Rows, error) 
 	} else {
 		raw, err = stmt.driver.Query(args) //nolint:staticcheck // as in Exec
 	}
+	if err == nil && stmt != nil && stmt.replayed {
+		err = c.dropReplay(raw)
+	}
 	if err = c.finish(err); err != nil {
 		return nil, err
 	}
@@ -83,6 +87,17 @@ func (c *Conn) Query(stmt *Stmt, sql string, args []driver.Value) (Rows, error) 
 		return nil, errOtherDriver
 	}
 	return rows, nil
+}
+
+var errReplayed = errors.New("the server's query cache gave a result without its columns")
+
+// dropReplay reads past rows that cannot be decoded. The server has not run their statement.
+func (c *Conn) dropReplay(rows driver.Rows) error {
+	if err := rows.Close(); err != nil {
+		return err
+	}
+	c.cachesResults, c.flight.Replayed = true, true
+	return errReplayed
 }
 
 // CountWarnings says whether Warned will be asked about the next statements.

@@ -52,7 +52,7 @@ const maxQuery = 1 << 20
 func (c *Conn) Link() flight.Link {
 	return flight.Link{
 		Flies: c.flies, Forgets: c.OutlivesRestarts(), Proxied: c.Proxied, Untried: c.untried != nil, UTF8: strings.HasPrefix(c.Charset, "utf8"),
-		MaxQuery: min(c.MaxPacket, maxQuery, cmp.Or(max(c.Login.MaxAllowedPacket, 0), maxQuery)),
+		CachesResults: c.cachesResults, MaxQuery: min(c.MaxPacket, maxQuery, cmp.Or(max(c.Login.MaxAllowedPacket, 0), maxQuery)),
 	}
 }
 

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,10 +69,31 @@ func (c *Conn) askOrigin(own *sqlscan.SetUp, hook sqlscan.SetUp) error {
 	if own.Rest.Has(leavesState) {
 		return errInitConnect
 	}
-	if c.Origin.RunsHook {
-		return c.Origin.Add(c, own.Variables)
+	names := own.Variables
+	if !c.Origin.RunsHook {
+		names = append(names, hook.Variables...)
 	}
-	return c.Origin.Add(c, append(own.Variables, hook.Variables...))
+	if c.Product == dialect.MariaDB && slices.Contains(names, "collation_connection") {
+		if err := c.askClientCollation(); err != nil {
+			return err
+		}
+	}
+	return c.Origin.Add(c, names)
+}
+
+// askClientCollation binds a string, since no variable shows it.
+func (c *Conn) askClientCollation() error {
+	const query = "SELECT COLLATION(?) AS bound LIMIT 1"
+	stmt, err := c.Prepare(query)
+	if err != nil {
+		return err
+	}
+	defer stmt.Close()
+	rows, err := c.read(c.Query(stmt, query, []driver.Value{"a"}))
+	if len(rows) == 1 {
+		c.Origin.KeepClientCollation(rows[0].Sole())
+	}
+	return err
 }
 
 // makeReadOnly takes a refusal for an answer, since not every server can.

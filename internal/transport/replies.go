@@ -196,7 +196,7 @@ func (t *tap) receive(p []byte) (int, error) {
 
 // pass gives the driver the reply to its own command.
 func (t *tap) pass(p []byte) (n int, err error) {
-	if t.stmt != nil && t.stmt.columns != nil {
+	if t.stmt != nil && t.stmt.unseen {
 		if err := t.restoreColumns(); err != nil {
 			return 0, err
 		}
@@ -228,18 +228,24 @@ func (t *tap) pass(p []byte) (n int, err error) {
 
 // restoreColumns puts the columns back into a result that leaves them out. The server
 // takes them as known from the reply to the prepare, which the driver never saw.
+//
+// SQL's PREPARE gives none, so the first run of its statement does. Only a result that MariaDB
+// replays from its query cache, as it was sent to another client, can be without them.
 func (t *tap) restoreColumns() error {
 	s := t.stmt
 	payload, err := t.peek()
 	if err != nil {
 		return err
 	}
-	if count, rest := cutNumber(payload); count == uint64(s.columnCount) && len(rest) == 1 && rest[0] == 0 {
+	count, rest := cutNumber(payload)
+	omitted := count > 0 && len(rest) == 1 && rest[0] == 0
+	s.replayed = omitted && count != uint64(s.columnCount)
+	if omitted && !s.replayed {
 		t.skip(payload)
 		rest[0] = 1 // the definitions follow
 		t.made, t.shift = append(appendPacket(nil, 1, payload), s.columns...), -byte(s.columnCount)
 	}
-	s.columns = nil
+	s.columns, s.unseen = nil, false
 	return nil
 }
 

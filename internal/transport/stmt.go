@@ -21,6 +21,8 @@ type Stmt struct {
 	given       uint32 // the id
 	columns     []byte // their packets, until the driver has them
 	columnCount int
+	// unseen means that the driver has yet to get the columns, and replayed that a result left them out all the same.
+	unseen, replayed bool
 }
 
 // KeepsStatements reports whether a statement can be kept for later. Without its
@@ -60,7 +62,7 @@ func (c *Conn) Expect(id uint32, placeholders int) (*Stmt, error) {
 	t.silent = true
 	raw, err := c.driver.Prepare("")
 	t.silent, t.made = false, nil
-	return &Stmt{ID: id, conn: c, driver: raw}, err
+	return &Stmt{ID: id, conn: c, driver: raw, unseen: t.omitsColumns}, err
 }
 
 // NumInput returns the number of placeholders.

@@ -77,7 +77,7 @@ func plan(form flight.Form) *flight.Flight {
 // fly sends a command in a flight, and returns what the driver would read.
 func (c *Conn) fly(f *flight.Flight) (seen []byte, err error) {
 	c.Board(f)
-	c.tap.stmt = new(Stmt)
+	c.tap.stmt = &Stmt{unseen: f.Form == flight.Predicted}
 	c.tap.begin()
 	if _, err = c.tap.Write(appendCommand(nil, comQuery, "DO 1")); err != nil {
 		return nil, err

@@ -127,6 +127,11 @@ func (t *Tx) MustAsk(next sqlscan.Effects) bool {
 	return next.Has(sqlscan.Writes|sqlscan.CallsFunction) && !errors.Is(t.Cause, ErrRolledBack)
 }
 
+// GuardCanAsk reports whether that question may be a statement ahead of the next one, in the same trip.
+func (t *Tx) GuardCanAsk(next sqlscan.Effects) bool {
+	return t.State == Doubted && !next.Has(sqlscan.ReadsDiagnostics|sqlscan.ReadsPrevious)
+}
+
 // Resolve takes the server's answer.
 func (t *Tx) Resolve(stillOpen bool) {
 	switch {

@@ -348,3 +348,20 @@ func TestABatchIsOneSpanAndOneHolderWithItsStatements(t *testing.T) {
 		t.Errorf("the statistics count %d statements", got)
 	}
 }
+
+func TestAFailedBatchCountsEachStatementThatRanOnce(t *testing.T) {
+	t.Parallel()
+	for param, wantSpans := range map[string]int{"pool_behind_proxy=false": 1, "pool_behind_proxy=true": 3} { // two statements and the ROLLBACK
+		s := newShop(t, 1, param)
+		var seen spans
+		defer s.pool.AddTracer(&seen)()
+		var b caelus.Batch
+		for _, table := range []string{"t", "missing", "t", "t"} {
+			b.Exec("UPDATE " + table + " SET v=1")
+		}
+		err := b.Run(s.in[0], s.db)
+		if got := s.pool.Stats().Servers[0].Statements; h.Number(errors.Unwrap(err)) != 1146 || got != 2 || len(seen.texts) != wantSpans {
+			t.Errorf("with %s it gave %v, counted %d statements, and traced %q", param, err, got, seen.texts)
+		}
+	}
+}

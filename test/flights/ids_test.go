@@ -336,3 +336,15 @@ func TestACancelWhileTheGuardWaitsRunsNothingLater(t *testing.T) {
 		s.wantValues(2, 1, 0)
 	})
 }
+
+func TestAHolderShowsNoLiteralAfterItsLeaseHasChangedTheMode(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	conn := h.Must(s.db.Conn(s.a))(t)
+	defer conn.Close()
+	h.Must(conn.ExecContext(s.a, "SET sql_mode='NO_BACKSLASH_ESCAPES'"))(t)
+	h.Must(conn.ExecContext(s.a, `SELECT 'C:\', 'secret'`))(t)
+	if got := s.pool.Holders()[0].SQL; got != "SELECT ?…" {
+		t.Errorf("the holder shows %s", got)
+	}
+}

@@ -93,6 +93,34 @@ var workloads = []struct {
 		}
 		return tx.Commit()
 	}},
+	{name: "a transaction of three that warn or fail", most: 4.05, round: func(s *scene, i int) error {
+		tx := h.Must(s.db.BeginTx(s.turn(i), nil))(s.t)
+		h.Must(tx.Exec("INSERT IGNORE INTO t (id) VALUES (?)", 1))(s.t)
+		if _, err := tx.Exec("INSERT INTO t (id) VALUES (1)"); h.Number(err) != 1062 {
+			s.t.Errorf("a duplicate gave %v", err)
+		}
+		h.Must(tx.Exec("UPDATE t SET v=v+1 WHERE id=1"))(s.t)
+		return tx.Commit()
+	}},
+	{name: "ten runs of a kept CALL", most: 12.05, round: func(s *scene, i int) error {
+		conn := h.Must(s.db.Conn(s.turn(i)))(s.t)
+		defer conn.Close()
+		if i%4 < 2 { // after which it is not cached
+			h.Must(conn.ExecContext(s.turn(i), "CALL p(1)"))(s.t)
+		}
+		stmt := h.Must(conn.PrepareContext(s.turn(i), "CALL p(?)"))(s.t)
+		for range 10 {
+			h.Must(stmt.ExecContext(s.turn(i), 1))(s.t)
+		}
+		return stmt.Close()
+	}},
+	{name: "texts that a tracer has marked", learning: 120, most: 1.05, round: func(s *scene, i int) error {
+		text := mixedTexts[i/len(mixedArguments)%len(mixedTexts)] + fmt.Sprintf(" /*traceparent='%d'*/", i)
+		return s.exec(s.turn(i/3), text, mixedArguments[i%len(mixedArguments)])
+	}},
+	{name: "a marked text with a backslash", learning: 1, most: 1.05, round: func(s *scene, i int) error {
+		return s.exec(s.turn(i), fmt.Sprintf(`/* %d */ SELECT id FROM t WHERE who LIKE 'a\_' OR id=?`, i), 1)
+	}},
 	{name: "arguments of all types", learning: 120, most: 1.05, round: func(s *scene, i int) error {
 		return s.exec(s.turn(i/3), mixedTexts[i/len(mixedArguments)%len(mixedTexts)], mixedArguments[i%len(mixedArguments)])
 	}},

@@ -288,7 +288,7 @@ func TestAResetBringsBackTheLogin(t *testing.T) {
 			"sql_mode='ONLY_FULL_GROUP_BY'", "sql_mode='STRICT_TRANS_TABLES'", "sql_mode='STRICT_ALL_TABLES'", "sql_mode='NO_ZERO_IN_DATE'",
 			"sql_mode='NO_ZERO_DATE'", "sql_mode='ERROR_FOR_DIVISION_BY_ZERO'", "sql_mode='NO_ENGINE_SUBSTITUTION'", "sql_mode='TRADITIONAL'", "sql_mode=''",
 			isolation[2:] + "='READ-UNCOMMITTED'", isolation[2:] + "='READ-COMMITTED'", isolation[2:] + "='SERIALIZABLE'", "charset=utf8mb4", "charset=latin1",
-			"collation=utf8mb4_bin", "collation=utf8mb4_unicode_ci", "collation=utf8mb4_unicode_520_ci",
+			"collation=utf8mb4_bin", "collation=utf8mb4_unicode_ci", "collation_connection=utf8mb4_bin",
 		}
 		const readCharsets = ", @@character_set_connection, COLLATION('x')"
 		r := dbtest.NewOn(t, server, 2)
@@ -299,6 +299,21 @@ func TestAResetBringsBackTheLogin(t *testing.T) {
 			s.Relay.ResetCounts()
 			if got := s.text(s.a, readSettings+isolation+readCharsets); got != want || s.Relay.Dials() > 0 {
 				t.Errorf("with %s and after %d dials the session has\n%s; want\n%s", login, s.Relay.Dials(), got, want)
+			}
+			h.Check(t, stock.db.QueryRow("SELECT COLLATION(?)", "a").Scan(&want))
+			h.Want(s.b, t, s.db, want, "SELECT COLLATION(?)", "a")
+		}
+	})
+	t.Run("that may write on a server whose sessions may not", func(t *testing.T) {
+		r, readOnly := dbtest.NewOn(t, server, 2), strings.Replace(isolation[2:], "isolation", "read_only", 1)
+		r.SetGlobal(readOnly, "1")
+		sceneOn(t, r, readOnly+"=0").warm()
+	})
+	t.Run("whose clock runs unless it was stopped", func(t *testing.T) {
+		for timestamp, runs := range map[string]bool{"DEFAULT": true, "1000000000": false} {
+			s := sceneOn(t, dbtest.NewOn(t, server, 2), "timestamp="+timestamp)
+			if first, second := s.text(s.a, "SELECT NOW(6)"), s.text(s.b, "SELECT NOW(6)"); (first != second) != runs {
+				t.Errorf("with timestamp=%s it is %s and then %s", timestamp, first, second)
 			}
 		}
 	})

@@ -180,7 +180,7 @@ func (f *fleet) flights(do func()) (flights [][]string) {
 			flights = append(flights, nil)
 		}
 		plumbing := text == "SET " || c.Code == testdb.ComStmtReset || c.Code == testdb.ComStmtLongData || c.Code == testdb.ComStmtClose ||
-			strings.Contains(text, "NAMES") && c.Behind || strings.Contains(text, " AS caelus") ||
+			strings.HasPrefix(text, "SET autocommit=1,") && strings.Contains(text, "sql_mode=") && c.Behind || strings.Contains(text, " AS caelus") ||
 			text == "DO 0" && c.Guard && c.Behind // it clears FOUND_ROWS()
 		if (c.IsTrip() || c.Behind) && !plumbing {
 			flights[len(flights)-1] = append(flights[len(flights)-1], text)

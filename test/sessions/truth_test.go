@@ -95,13 +95,13 @@ func TestAProcedureThatRollsBackAndWarnsAbortsTheTransaction(t *testing.T) {
 	})
 }
 
-func TestAnErrorOrAWarningThatEndsNothingCostsATripOnlyBeforeAStatement(t *testing.T) {
+func TestAnErrorOrAWarningThatEndsNothingCostsNoTrip(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
 	const ping, warn = "command 0xe", "INSERT IGNORE INTO t (id) VALUES (1), (200)"
 	tx := f.begin(f.dbs[0], nil)
 	f.wantNumber(f.try(tx, "INSERT INTO t (id) VALUES (1)"), 1062)
-	f.wantTrips(func() { f.run(tx, warn) }, ping, warn)
+	f.wantTrips(func() { f.run(tx, warn) }, "SAVEPOINT caelus_statement;RELEASE SAVEPOINT caelus_statement;"+warn)
 	f.run(tx, "UPDATE t SET v=ROW_COUNT() WHERE id=2")
 	f.run(tx, warn)
 	f.wantTrips(func() { harness.Check(t, tx.Commit()) }, together(ping, commit))
