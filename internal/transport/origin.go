@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -69,24 +70,24 @@ func (c *Conn) askOrigin(own *sqlscan.SetUp, hook sqlscan.SetUp) error {
 	if own.Rest.Has(leavesState) {
 		return errInitConnect
 	}
-	names := own.Variables
-	if !c.Origin.RunsHook {
-		names = append(names, hook.Variables...)
-	}
-	if c.Product == dialect.MariaDB && slices.Contains(names, "collation_connection") {
+	// Where the handshake has not set the connection's collation, the client's may be another.
+	if c.Product == dialect.MariaDB && origin.Collation != cmp.Or(c.Login.Collation, "utf8mb4_general_ci") {
 		if err := c.askClientCollation(); err != nil {
 			return err
 		}
 	}
-	return c.Origin.Add(c, names)
+	if c.Origin.RunsHook {
+		return c.Origin.Add(c, own.Variables)
+	}
+	return c.Origin.Add(c, append(own.Variables, hook.Variables...))
 }
 
 // askClientCollation binds a string, since no variable shows it.
 func (c *Conn) askClientCollation() error {
 	const query = "SELECT COLLATION(?) AS bound LIMIT 1"
 	stmt, err := c.Prepare(query)
-	if err != nil {
-		return err
+	if err != nil { // the server may have no room for a statement
+		return c.clearAfter(err)
 	}
 	defer stmt.Close()
 	rows, err := c.read(c.Query(stmt, query, []driver.Value{"a"}))
