@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ type heads struct {
 	last     atomic.Pointer[dialect.Head] // nil if there is none to compare with
 	sampling atomic.Bool
 	nextAt   time.Time     // for whoever is sampling
+	failing  bool          // the last sample did; also for whoever is sampling
 	sampled  chan struct{} // closed once nobody need wait for the first sample
 	first    sync.Once
 }
@@ -36,24 +38,48 @@ func (h *Host) sampleHeadIfDue() {
 	go func() {
 		defer s.sampling.Store(false)
 		defer s.endFirstWait()
-		pause := lagInterval
-		if h.sampleHead() != nil {
-			pause = lagRetry
+		pause, err := h.sampleHead()
+		if err != nil && !s.failing && !h.primary.Draining() {
+			h.primary.Log(slog.LevelWarn, "cannot read the primary's position, so a replica that stalls in silence stays in use", slog.Any("error", err))
 		}
-		s.nextAt = time.Now().Add(pause)
+		s.failing, s.nextAt = err != nil, time.Now().Add(pause)
 	}()
 }
 
-func (h *Host) sampleHead() error {
+// sampleHead leaves the last head in place if it fails, so that reads outlive a primary's outage.
+func (h *Host) sampleHead() (pause time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lagTimeout)
 	defer cancel()
-	return h.askPrimary(ctx, func(control *transport.Conn) error {
+	connected := false
+	err = h.askPrimary(ctx, func(control *transport.Conn) error {
+		connected = true
 		head, err := control.ReadHead(control)
 		if err == nil {
 			h.heads.last.Store(head)
 		}
 		return err
 	})
+	if err == nil {
+		return lagInterval, nil
+	}
+	// A primary that lets no new connection in may still take writes on the open ones.
+	alive := dialect.Number(err) != 0 || time.Since(h.primary.Server.Health().AnsweredAt) < lagTimeout
+	if !connected && alive && h.primary.Open() > 0 && h.samplePooled() {
+		return lagRetry, nil
+	}
+	return lagRetry, err
+}
+
+func (h *Host) samplePooled() (sampled bool) {
+	var head *dialect.Head // stays nil on a session that a borrower has left with sql_log_bin off
+	err := h.primary.AskPooled(lagTimeout, func(conn *transport.Conn) (err error) {
+		head, err = conn.ReadHead(conn)
+		return err
+	})
+	if head != nil {
+		h.heads.last.Store(head)
+	}
+	return err == nil
 }
 
 func (s *heads) endFirstWait() { s.first.Do(func() { close(s.sampled) }) }

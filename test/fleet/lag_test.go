@@ -95,6 +95,45 @@ func TestAReplicaWhoseLinkStallsInSilenceIsTakenOut(t *testing.T) {
 	}
 }
 
+func TestAStallIsSeenWhileThePrimaryLetsNoControlConnectionIn(t *testing.T) {
+	t.Parallel()
+	p := newLinkedPair(t)
+	h.Check(t, p.replica.ReplicateThrough(t.Context(), p.Server, p.link.Addr))
+	alterUser := func(how string) {
+		p.Exec("SET sql_log_bin = 0; ALTER USER " + p.User + " " + how + "; SET sql_log_bin = 1")
+	}
+	alterUser("WITH MAX_USER_CONNECTIONS 5") // the server counts only connections that were opened under a limit
+	cfg, log := h.Config(p.Rig, 1), new(h.Log)
+	cfg.Hosts[0].Replicas, cfg.MaxReplicaLag, cfg.Logger = []string{p.replica.Addr}, time.Second, log.Logger()
+	pool, db := h.Pool(t, cfg)
+	ctx := caelus.WithShard(t.Context(), 0)
+	inUse := func() bool { return pool.Stats().Servers[1].Problem == "" }
+	var pooled int
+	h.Check(t, db.QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&pooled))
+	dbtest.Eventually(t, "the replica is in use, and the control connection open", func() bool { return inUse() && p.Threads() == 2 })
+	alterUser("WITH MAX_USER_CONNECTIONS 1")
+	p.Exec(fmt.Sprint("KILL ", p.Int("SELECT id FROM information_schema.processlist WHERE user = ? AND id <> ?", p.User, pooled)))
+
+	p.link.Stall()
+	h.Must(db.ExecContext(ctx, "UPDATE t SET v = 9"))(t)
+	dbtest.Eventually(t, "the stalled replica is out of use", func() bool { return pool.Stats().Servers[1].ReplicaLag > time.Second })
+	h.Want(onReplica(t.Context()), t, db, "9", "SELECT v FROM t WHERE id = 1")
+	p.link.Resume()
+	dbtest.Eventually(t, "it is back in use", inUse)
+	h.Want(ctx, t, db, fmt.Sprint(pooled), "SELECT CONNECTION_ID()")
+
+	// With no connection left to ask on, the replica serves on, and the log says so once.
+	warnings := func() int { return strings.Count(log.String(), "cannot read the primary's position") }
+	before, dials := warnings(), p.Relay.Dials()
+	alterUser("ACCOUNT LOCK")
+	p.Relay.CutAll()
+	dbtest.Eventually(t, "several samples have failed", func() bool { return warnings() > before && p.Relay.Dials() >= dials+4 })
+	if n := warnings() - before; n != 1 {
+		t.Errorf("%d warnings; want 1", n)
+	}
+	dbtest.Eventually(t, "the replica is still in use", inUse)
+}
+
 func TestEveryReplicationChannelCounts(t *testing.T) {
 	t.Parallel()
 	p := newLinkedPair(t)
