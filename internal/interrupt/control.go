@@ -3,6 +3,7 @@ package interrupt
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,15 +15,20 @@ import (
 const (
 	// controlIdle is how long the control connection is kept after its last use.
 	controlIdle = time.Minute
-	// controlDials is how often a load balancer is asked for the right server.
-	controlDials = 3
+	// dialsPerServer is how often a load balancer is asked for the right server, for each wrong one that it
+	// has led to. One that picks at random is then given up on less than once in 200 times, whatever its size.
+	dialsPerServer = 8
 	// longestSparing is between tries to kill a thread that the server spares. Tries are exact until they are that far apart.
 	longestSparing = 32 * time.Millisecond
 )
 
 var (
-	errOtherServer = errors.New("the address now leads to another server")
-	errForeignIDs  = errors.New("a proxy at the address takes the number in a KILL for its own")
+	// ErrOtherServer means that no dial has reached a thread's server again, although others answer at its address.
+	ErrOtherServer = errors.New("the address now leads to another server")
+
+	errSearching  = errors.New("the address has led only to other servers so far")
+	errUnknownRun = errors.New("the server has restarted, or cannot be told from others")
+	errForeignIDs = errors.New("a proxy at the address takes the number in a KILL for its own")
 )
 
 // A Control is a server's one connection outside the cap. It is opened on demand, to
@@ -41,6 +47,7 @@ type Control struct {
 	orders            orders
 	pursuits          sync.WaitGroup
 	kills             atomic.Uint64
+	misses            atomic.Uint64 // dials that reached another server than the one wanted
 
 	turn   chan struct{} // holding its one place guards the fields below
 	conn   *transport.Conn
@@ -197,6 +204,7 @@ func (c *Control) checkKills(control *transport.Conn, scope Scope) error {
 
 // with calls use with a control connection, which suits victim unless that is nil.
 func (c *Control) with(ctx context.Context, victim *transport.Conn, suits func(control, victim *transport.Conn) bool, use func(*transport.Conn) error) error {
+	var others []dialect.Run // one for each wrong server
 	for dials := 0; ; dials++ {
 		select {
 		case c.turn <- struct{}{}:
@@ -215,9 +223,20 @@ func (c *Control) with(ctx context.Context, victim *transport.Conn, suits func(c
 			<-c.turn
 			return err
 		}
-		if dials == controlDials {
+		if dials > 0 && c.conn != nil && victim != nil {
+			reached := c.conn.Run
+			if reached.After(victim.Run) && !victim.OutlivesRestarts() {
+				<-c.turn
+				return errUnknownRun
+			}
+			if !slices.ContainsFunc(others, reached.SameServer) {
+				others = append(others, reached)
+			}
+			c.misses.Add(1)
+		}
+		if dials >= dialsPerServer*max(len(others), 1) {
 			<-c.turn
-			return errOtherServer
+			return ErrOtherServer
 		}
 		if err := c.redial(ctx, victim); err != nil {
 			return err

@@ -107,8 +107,11 @@ func (i *interruption) kill() {
 	}
 	switch {
 	case err == nil:
-	case errors.Is(err, errOtherServer), errors.Is(err, errForeignIDs):
+	case errors.Is(err, errUnknownRun), errors.Is(err, errForeignIDs):
 		i.giveUp(nil)
+	case errors.Is(err, ErrOtherServer), errors.Is(err, errSearching):
+		// A balancer that picks the least busy server may lead to this one only once the socket is closed.
+		i.giveUp(newPursuit(i.victim, true, true))
 	default:
 		p := newPursuit(i.victim, true, i.heard)
 		if ctx.Err() != nil && !i.heard { // it has been silent for long enough already

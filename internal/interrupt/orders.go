@@ -72,12 +72,13 @@ func (q *orders) oldest() *order {
 // ctx ends.
 func (c *Control) submit(needed, ctx context.Context, o *order) (sent, running bool, err error) {
 	if o.victim.Proxied || !o.victim.Run.Known() {
-		return false, false, unreachable{errOtherServer}
+		return false, false, unreachable{errUnknownRun}
 	}
 	o.deadline, o.done = time.Now().Add(answerWithin), make(chan struct{})
 	if deadline, ok := ctx.Deadline(); ok {
 		o.deadline = deadline
 	}
+	misses := c.misses.Load()
 	if c.orders.add(o) {
 		go c.serve()
 	}
@@ -85,6 +86,9 @@ func (c *Control) submit(needed, ctx context.Context, o *order) (sent, running b
 	case <-o.done:
 	case <-needed.Done():
 		if c.orders.take(func(other *order) bool { return other == o }) != nil {
+			if c.misses.Load() != misses { // so the address is not silent
+				return false, false, errSearching
+			}
 			return false, false, needed.Err()
 		}
 	}

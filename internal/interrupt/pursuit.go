@@ -49,7 +49,7 @@ func (p *pursuit) run(closing context.Context) error {
 		switch {
 		case ended:
 			return nil
-		case err == nil, dialect.Means(err, dialect.KillDenied), errors.Is(err, dialect.ErrSpared):
+		case err == nil, dialect.Means(err, dialect.KillDenied), errors.Is(err, dialect.ErrSpared), errors.Is(err, errSearching):
 			p.heard, failures = true, 0
 			silence.Stop()
 		case failures > 0, errors.As(err, new(unreachable)):

@@ -233,7 +233,7 @@ func TestAStatementWhoseKillsAreRefusedKeepsItsPlaceUntilItEndsOrItsServerIsGone
 		late time.Duration
 	}{
 		{nil, longestPause}, {errNoThread, 0}, {errSilent, answerWithin},
-		{unreachable{errOtherServer}, 0}, {unreachable{errors.New("connection refused")}, 0},
+		{unreachable{ErrOtherServer}, 0}, {unreachable{errors.New("connection refused")}, 0},
 	} {
 		t.Run(fmt.Sprint(c.then), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, f *fake) {

@@ -4,6 +4,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -48,7 +49,7 @@ type Server struct {
 	chores   chores
 	checks   checks
 	answered atomic.Bool // since the housekeeper last looked
-	warned   struct{ tracer, unknownRun atomic.Bool }
+	warned   struct{ tracer, unknownRun, otherServer atomic.Bool }
 
 	holdersLoggedAt atomic.Pointer[time.Time]
 
@@ -66,6 +67,9 @@ func New(o Options) *Server {
 	s.shared.Server = s
 	s.shared.Control = interrupt.NewControl(s.dialControl, func(err error) {
 		s.Log(slog.LevelDebug, "could not stop a cancelled statement", slog.Any("error", err))
+		if errors.Is(err, interrupt.ErrOtherServer) {
+			s.warnOnce(&s.warned.otherServer, "a cancelled statement may run on, since its address no longer leads to its server")
+		}
 	})
 	s.shared.Control.KillRefused = s.KillRefused
 	s.pool = pool.New(limitsOf(s.Plan()), pool.Hooks[*Conn]{

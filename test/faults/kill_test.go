@@ -215,9 +215,14 @@ func TestNoKillIsSentToAnotherServerBehindTheSameAddress(t *testing.T) {
 		awaitUpdate()
 		s.await("the write is committed", func() bool { return s.value(1) == 1 })
 		harness.Check(t, other.Restart(t.Context()))
+		before := s.Relay.Dials()
 		cancel()
 		wantUnknown(t, result(), context.Canceled)
+		s.await("its place is free", func() bool { return s.stats().Closing == 0 })
 		s.wantNoKillFromItsControlConnection(other)
+		if dials := s.Relay.Dials() - before; dials > 2 { // the caller and the pursuit may each have dialled
+			t.Errorf("it took %d dials to learn of the restart", dials)
+		}
 	})
 }
 

@@ -1,6 +1,8 @@
 package matrix
 
 import (
+	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -80,4 +82,38 @@ func TestHAProxy(t *testing.T) {
 		exerciseRig(t, r, db)
 		wantKilled(t, r, db)
 	})
+}
+
+func TestCancelledStatementsAreKilledBehindHAProxyOverFourServers(t *testing.T) {
+	needClusters(t)
+	t.Parallel()
+	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1)
+	servers, addrs := []*testdb.Server{r.Server}, []string{r.Server.Addr}
+	for range 3 {
+		other := dbtest.Start(t, testdb.Options{})
+		r.SeedOn(other)
+		servers, addrs = append(servers, other), append(addrs, other.Addr)
+	}
+	balancer := h.Must(testdb.StartHAProxy(t.Context(), addrs...))(t)
+	t.Cleanup(balancer.Stop)
+	r.Relay.SetTarget(balancer.Addr)
+	_, db := h.Pool(t, h.Config(r, 2))
+	busy := func() (all int) {
+		for _, server := range servers {
+			var n int
+			h.Check(t, server.Admin.QueryRow("SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'DO BENCHMARK%'").Scan(&n))
+			all += n
+		}
+		return all
+	}
+	for range 10 {
+		ctx, cancel := context.WithCancel(onPrimary(t))
+		var call sync.WaitGroup
+		// A plain SLEEP would notice its closed socket within seconds, and end with no kill.
+		call.Go(func() { _, _ = db.ExecContext(ctx, "DO BENCHMARK(1e12, SLEEP(0.01))") })
+		dbtest.Eventually(t, "the statement runs", func() bool { return busy() == 1 })
+		cancel()
+		call.Wait()
+		dbtest.Eventually(t, "the statement is stopped", func() bool { return busy() == 0 })
+	}
 }
