@@ -140,7 +140,7 @@ func collectServer(out chan<- prometheus.Metric, s caelus.ServerStats) {
 		send(share, prometheus.GaugeValue, float64(s.Share))
 		send(totalConns, prometheus.GaugeValue, float64(s.TotalConns))
 	}
-	if s.Replica {
+	if s.Replica && (s.ReplicaLag > 0 || s.Problem == "") { // beside a problem, zero is the lack of a reading
 		send(replicaLag, prometheus.GaugeValue, s.ReplicaLag.Seconds())
 	}
 

@@ -253,7 +253,7 @@ func TestAPrimaryFollowedToAReplicasAddressKeepsItsOwnSeries(t *testing.T) {
 	got.wantSeries(t, "caelus_server_up role=replica addr="+promoted.Addr, 1)
 }
 
-func TestALaggingReplicaShowsItsLagAndIsDown(t *testing.T) {
+func TestALaggingReplicaShowsItsLagAndAStoppedOneShowsNone(t *testing.T) {
 	primary, replica := dbtest.Start(t, testdb.Options{Binlog: true}), dbtest.Start(t, testdb.Options{})
 	r := dbtest.NewOn(t, primary, 1)
 	r.Exec("GRANT " + replica.ReplicaStatusPrivilege() + " ON *.* TO " + r.User)
@@ -263,6 +263,7 @@ func TestALaggingReplicaShowsItsLagAndIsDown(t *testing.T) {
 	pool, _ := harness.Pool(t, cfg)
 	registry := register(t, pool)
 	dbtest.Eventually(t, "both are up", func() bool { return scrape(t, registry).sum("caelus_server_up") == 2 })
+	scrape(t, registry).wantSeries(t, "caelus_replica_lag_seconds", 1)
 
 	delayed := time.Now()
 	harness.Check(t, replica.DelayReplication(t.Context(), time.Hour))
@@ -278,6 +279,10 @@ func TestALaggingReplicaShowsItsLagAndIsDown(t *testing.T) {
 	if again := scrape(t, registry).sum(start); first < float64(delayed.Unix()) || again != first {
 		t.Errorf("the problem began at %v, and then at %v; want one time after %v", first, again, delayed.Unix())
 	}
+
+	harness.Check(t, replica.StopReplication(t.Context()))
+	dbtest.Eventually(t, "its replication is stopped", func() bool { return strings.Contains(pool.Stats().Servers[1].Problem, "stopped") })
+	scrape(t, registry).wantSeries(t, "caelus_replica_lag_seconds", 0)
 }
 
 func TestACallThatNoReplicaCanTakeIsOneError(t *testing.T) {

@@ -25,7 +25,7 @@ var (
 	connections  = serverDesc("connections", "Connections, by state. Together they stay within max_conns.", "state")
 	retired      = serverDesc("connections_retired_total", "Connections closed, by reason.", "reason")
 	switches     = serverDesc("switches_total", "Round trips spent to change a connection's schema or autocommit.", "kind")
-	replicaLag   = serverDesc("replica_lag_seconds", "A replica's last reading of its lag. It is 0 without max_replica_lag.")
+	replicaLag   = serverDesc("replica_lag_seconds", "A replica's last reading of its lag. It is absent while that cannot be read, and 0 without max_replica_lag.")
 	waitDuration = serverDesc("wait_duration_seconds", "Waits of the acquires that found no connection free.")
 	background   = serverDesc("background_calls", "Background calls, by state.", "state")
 	cleanups     = serverDesc("cleanups_total", "Clean-ups of sessions that a borrower changed, by kind.", "kind")
