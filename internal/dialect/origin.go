@@ -101,7 +101,7 @@ func (o *Origin) assignAs(name, literal, spelling string) {
 	o.Assignments += "," + name + "=" + spelling
 }
 
-// KeepClientCollation takes the collation of a bound string. On MariaDB that is the client's, which NAMES also sets.
+// KeepClientCollation takes the collation of a bound string. On MariaDB and MySQL 5.7 that is the client's, which NAMES also sets.
 func (o *Origin) KeepClientCollation(collation string) {
 	if o.byNames && collation != o.Collation {
 		o.Assignments += ",NAMES " + quoted(o.Charset) + " COLLATE " + quoted(collation) + ",collation_connection=" + quoted(o.Collation)

@@ -71,7 +71,8 @@ func (c *Conn) askOrigin(own *sqlscan.SetUp, hook sqlscan.SetUp) error {
 		return errInitConnect
 	}
 	// Where the handshake has not set the connection's collation, the client's may be another.
-	if c.Product == dialect.MariaDB && origin.Collation != cmp.Or(c.Login.Collation, "utf8mb4_general_ci") {
+	bindsAsClient := c.Product == dialect.MariaDB || !origin.HasRoles // or MySQL 5.7
+	if bindsAsClient && origin.Collation != cmp.Or(c.Login.Collation, "utf8mb4_general_ci") {
 		if err := c.askClientCollation(); err != nil {
 			return err
 		}
