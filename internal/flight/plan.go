@@ -13,7 +13,8 @@ type Due struct {
 	ClearLeftovers                 []string
 	Role, Schema                   string
 	Isolation, Begin               string
-	// InTransaction means that the statement must not run unless the transaction is still open. It needs autocommit.
+	// InTransaction means that the statement must not run unless the transaction is still open. It is for MariaDB:
+	// MySQL would tell only by a savepoint, which enters the binary log and can make it refuse a write.
 	InTransaction bool
 	// Last is a statement that only ends the guard.
 	Last string
@@ -29,6 +30,12 @@ type Due struct {
 func (d *Due) AllowsCached() bool {
 	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearLeftovers == nil && d.Role == "" &&
 		d.Isolation == "" && d.Begin == "" && !d.InTransaction && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
+}
+
+// OnlyRestores reports whether a step of that kind only brings back what the login had, so that a new
+// connection would not need it. With schemaRoles, a Role that goes with a Schema is that schema's.
+func (d *Due) OnlyRestores(kind Kind, schemaRoles bool) bool {
+	return kind == ClearLeftovers || kind == Set && d.Restore != "" && d.Variables == "" || kind == Role && (!schemaRoles || d.Schema == "")
 }
 
 // A Statement is what Plan needs to know of the caller's. The zero Statement is none.
@@ -122,9 +129,8 @@ func (f *Flight) listGuard(due *Due, link Link) {
 	f.add(Use, due.Schema)
 	f.add(Isolation, due.Isolation)
 	f.add(Begin, due.Begin)
-	if due.InTransaction { // outside one, no savepoint is made
-		f.add(Plain, "SAVEPOINT "+StatementName)
-		f.add(InTransaction, "RELEASE SAVEPOINT "+StatementName)
+	if due.InTransaction { // a variable that takes only 0 and 1 makes an error of it
+		f.add(InTransaction, "SET sql_warnings=IF(@@in_transaction,@@sql_warnings,2)")
 	}
 	f.add(Plain, due.Last)
 }

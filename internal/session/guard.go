@@ -213,6 +213,8 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 	switch {
 	case s.conn.Means(err, dialect.Syntax) && !f.Apart, s.due.InTransaction && s.tx.State == txstate.Doubted: // a ping will tell
 		return outcome.Retry(outcome.Unguardable, err)
+	case !killed && s.due.OnlyRestores(step.Kind, s.server.Plan().SchemaRole != ""):
+		return s.cannotRestore(err)
 	case step.Kind == flight.Role, step.Kind == flight.Use:
 		s.debt |= flight.OwesUse
 		if killed {
@@ -222,8 +224,6 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 		if s.conn.Means(err, dialect.Absent) || s.due.Role != "" && dialect.Number(err) == 1044 {
 			out.Obstacle = outcome.NoSchema
 		}
-	case !killed && (step.Kind == flight.ClearLeftovers || step.Kind == flight.Set && s.due.Restore != "" && s.due.Variables == ""):
-		return s.cannotRestore(err)
 	case !s.conn.Means(err, dialect.BadVariable|dialect.Syntax): // a part may have been applied
 		s.did |= sqlscan.Alters | sqlscan.Changes
 		s.variables.Doubt()

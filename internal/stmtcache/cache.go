@@ -134,6 +134,9 @@ func (c *Cache) open(p *Statement) {
 // the next Trim, since closing it then costs no write of its own, and after a reset nothing.
 func (c *Cache) Spend() { c.spent = true }
 
+// IsSpare reports whether p is the statement that was set aside.
+func (c *Cache) IsSpare(p *Statement) bool { return c.spare == p }
+
 // DropSpare closes the statement that was set aside.
 func (c *Cache) DropSpare() {
 	if c.spare != nil {

@@ -129,7 +129,7 @@ func (t *Tx) MustAsk(next sqlscan.Effects) bool {
 
 // GuardCanAsk reports whether that question may be a statement ahead of the next one, in the same trip.
 func (t *Tx) GuardCanAsk(next sqlscan.Effects) bool {
-	return t.State == Doubted && !next.Has(sqlscan.ReadsDiagnostics|sqlscan.ReadsPrevious)
+	return t.State == Doubted && !t.endable && !next.Has(sqlscan.ReadsDiagnostics|sqlscan.ReadsPrevious)
 }
 
 // Resolve takes the server's answer.

@@ -76,6 +76,25 @@ func TestAProceduresOwnUseReachesNoLaterBorrower(t *testing.T) {
 	})
 }
 
+func TestAStatementFollowsTheUseOfAKeptCall(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	if s.Server.IsMySQL() {
+		t.Skip("only MariaDB's procedures can change the schema")
+	}
+	s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".wander(far INT) IF far THEN EXECUTE IMMEDIATE 'USE " + s.Schemas[1] + "'; END IF")
+	h.Check(t, s.db.PingContext(s.a))
+	conn := h.Must(s.db.Conn(s.a))(t)
+	defer conn.Close()
+	wander := h.Must(conn.PrepareContext(s.a, "CALL wander(?)"))(t)
+	defer wander.Close()
+	for far, schema := range s.Schemas {
+		h.Must(wander.ExecContext(s.a, far))(t)
+		h.Want(s.a, t, conn, schema, h.ReadWho, 1)
+		h.Want(s.a, t, conn, schema, h.ReadWho, 1)
+	}
+}
+
 func TestACachedStatementFollowsAChangeOfItsColumnsType(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]string{

@@ -93,15 +93,6 @@ var workloads = []struct {
 		}
 		return tx.Commit()
 	}},
-	{name: "a transaction of three that warn or fail", most: 4.05, round: func(s *scene, i int) error {
-		tx := h.Must(s.db.BeginTx(s.turn(i), nil))(s.t)
-		h.Must(tx.Exec("INSERT IGNORE INTO t (id) VALUES (?)", 1))(s.t)
-		if _, err := tx.Exec("INSERT INTO t (id) VALUES (1)"); h.Number(err) != 1062 {
-			s.t.Errorf("a duplicate gave %v", err)
-		}
-		h.Must(tx.Exec("UPDATE t SET v=v+1 WHERE id=1"))(s.t)
-		return tx.Commit()
-	}},
 	{name: "ten runs of a kept CALL", most: 12.05, round: func(s *scene, i int) error {
 		conn := h.Must(s.db.Conn(s.turn(i)))(s.t)
 		defer conn.Close()

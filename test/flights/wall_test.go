@@ -112,6 +112,22 @@ func TestARoleThatARoutineSetReachesNoOtherSchema(t *testing.T) {
 	}
 }
 
+func TestAConnectionWhoseLoginRoleIsGoneIsReplaced(t *testing.T) {
+	t.Parallel()
+	r := dbtest.New(t, 2)
+	if r.Server.IsMySQL57() {
+		t.Skip("MySQL 5.7 has no roles")
+	}
+	to := "FOR"
+	if r.Server.IsMySQL() {
+		to = "TO"
+	}
+	r.Exec(fmt.Sprintf("CREATE ROLE role_%[1]s; GRANT role_%[1]s TO %[1]s; SET DEFAULT ROLE role_%[1]s %[2]s %[1]s", r.User, to))
+	s := sceneOn(t, r)
+	r.Exec("DROP ROLE role_" + r.User)
+	s.warm()
+}
+
 func TestResetSessionsSaysWhenTheWallStandsAndItCostsNoTrip(t *testing.T) {
 	t.Parallel()
 	for mode, want := range map[string][2]string{"always": {clean, clean}, "changed": {littered, clean}, "seen": {littered, littered}} {

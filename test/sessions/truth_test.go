@@ -95,17 +95,35 @@ func TestAProcedureThatRollsBackAndWarnsAbortsTheTransaction(t *testing.T) {
 	})
 }
 
-func TestAnErrorOrAWarningThatEndsNothingCostsNoTrip(t *testing.T) {
+func TestAnErrorOrAWarningThatEndsNothingCostsATripOnlyBeforeAStatementOnMySQL(t *testing.T) {
 	t.Parallel()
 	f := open(t, 1)
 	const ping, warn = "command 0xe", "INSERT IGNORE INTO t (id) VALUES (1), (200)"
 	tx := f.begin(f.dbs[0], nil)
 	f.wantNumber(f.try(tx, "INSERT INTO t (id) VALUES (1)"), 1062)
-	f.wantTrips(func() { f.run(tx, warn) }, "SAVEPOINT caelus_statement;RELEASE SAVEPOINT caelus_statement;"+warn)
+	trips := []string{together("SET sql_warnings=IF(@@in_transaction,@@sql_warnings,2)", warn)}
+	if f.Server.IsMySQL() {
+		trips = []string{ping, warn}
+	}
+	f.wantTrips(func() { f.run(tx, warn) }, trips...)
 	f.run(tx, "UPDATE t SET v=ROW_COUNT() WHERE id=2")
 	f.run(tx, warn)
 	f.wantTrips(func() { harness.Check(t, tx.Commit()) }, together(ping, commit))
 	f.wantCommitted(0, 2, 1)
+}
+
+func TestATransactionGoesOnAfterWarningsInEveryEngine(t *testing.T) {
+	t.Parallel()
+	f := openOn(t, dbtest.NewOn(t, dbtest.Start(t, testdb.Options{Binlog: true}), 1), 1)
+	for _, engine := range []string{"InnoDB", "MyISAM", "MEMORY"} {
+		f.define(0, "DROP TABLE IF EXISTS m; CREATE TABLE m (id INT PRIMARY KEY) ENGINE="+engine)
+		tx := f.begin(f.dbs[0], nil)
+		for _, id := range []int{1, 2, 1, 3, 2, 4} {
+			f.run(tx, "INSERT IGNORE INTO m VALUES (?)", id)
+		}
+		harness.Check(t, tx.Commit())
+		f.want(f.dbs[0], "4", "SELECT COUNT(*) FROM m")
+	}
 }
 
 func TestClosingRowsUndoesNoWriteOfAView(t *testing.T) {
