@@ -26,8 +26,10 @@ func leftoversOf(row Row) Leftovers {
 	case row.has("active_role"):
 		return Leftovers{
 			HasRoles: true, SetRole: SetRole(row["active_role"]), AssignFoundRows: "@caelus_sql=(SELECT COUNT(*))", ClearsToOne: true,
+			// Only a profiled statement trims the history. Profiling is slow, so it is on only if there is any.
 			Clear: []string{
-				"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size,profiling=1,profiling_history_size=0",
+				"SET @caelus_1=@@profiling,@caelus_2=@@profiling_history_size," +
+					"profiling=(SELECT COUNT(*)>0 FROM information_schema.PROFILING),profiling_history_size=0",
 				"DO 0",
 				"SET profiling=@caelus_1,profiling_history_size=@caelus_2",
 			},
