@@ -67,11 +67,12 @@ func (s *Session) lookUp(c *Call, binary bool) {
 			a.prepared = s.cache.FindSpare(&name, c.args, exact)
 		}
 	}
-	if a.prepared != nil {
+	switch {
+	case a.prepared != nil:
 		a.effects = a.prepared.Effects
-	} else if binary {
+	case binary:
 		a.effects = scans.Scan(c.SQL, c.Hash(), s.scanMode())
-	} else {
+	default:
 		a.effects = sqlscan.Scan(c.SQL, s.scanMode())
 	}
 }
