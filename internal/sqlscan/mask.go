@@ -23,7 +23,7 @@ func Mask(sql string, mode Mode) string { return hide(sql, mode, maskLimit, fals
 func Redact(sql string, mode Mode) string { return hide(sql, mode, redactLimit, true) }
 
 func hide(sql string, mode Mode, limit int, keepNumbers bool) string {
-	l := lexer{src: readable(sql, mode, readLimit), mode: mode}
+	l := lexer{src: readable(sql, mode), mode: mode}
 	partial := len(l.src) < len(sql)
 	out := line{limit: limit}
 	out.Grow(min(len(sql), limit+len(ellipsis)))
@@ -53,8 +53,8 @@ func hide(sql string, mode Mode, limit int, keepNumbers bool) string {
 }
 
 // readable returns the start of a text that can be masked.
-func readable(sql string, mode Mode, limit int) string {
-	sql = sql[:min(len(sql), limit)]
+func readable(sql string, mode Mode) string {
+	sql = sql[:min(len(sql), readLimit)]
 	if mode&unsure != 0 {
 		return sql[:sameInEveryMode(sql)]
 	}

@@ -176,7 +176,7 @@ func (l *link) forwardOrReplace(in *bufio.Reader, size int, query []byte) bool {
 }
 
 // guardStep matches one of the statements that the pool puts in front of a text.
-var guardStep = regexp.MustCompile("^(USE `(?:[^`]|``)*`|SET (?:autocommit=|TRANSACTION |ROLE |profiling|optimizer_trace_limit|sql_warnings=IF|@)[^;]*|" +
+var guardStep = regexp.MustCompile("^(USE `(?:[^`]|``)*`|SET (?:autocommit=|TRANSACTION |ROLE |profiling|sql_warnings=IF|@)[^;]*|" +
 	`START TRANSACTION[^;]*|ROLLBACK AND NO CHAIN NO RELEASE|DO 0|DO \(SELECT 1 FROM [^;]*);\S`)
 
 // textInGuard finds the statement that a guard's last step prepares.
