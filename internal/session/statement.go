@@ -241,6 +241,8 @@ func (s *Session) judge(a *attempt, err error) outcome.Outcome {
 		return s.endUnsent(s.missedID(err))
 	case !a.effects.Has(outcome.InParts) && s.retireIfSick(err):
 		return s.endUnsent(outcome.Lose(s.loss))
+	case failed == nil && s.due.InTransaction: // even if the guard's reply was lost, it ran there or not at all
+		s.tx.Resolve(true)
 	}
 	s.sent(a)
 	if verdict == flight.Misplaced {

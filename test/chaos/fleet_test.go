@@ -137,7 +137,8 @@ func (f *fleet) homes() [shards]int {
 // awaitTransfer waits for a transfer to be acknowledged in a shard, which shows that the pool has recovered.
 func (f *fleet) awaitTransfer(shard int) error {
 	before := f.written[shard].Load()
-	if !await(patience, func() bool { return f.written[shard].Load() > before }) {
+	// The callers stop at the test's first failure.
+	if !await(patience, func() bool { return f.written[shard].Load() > before || f.t.Failed() }) {
 		return fmt.Errorf("no transfer in %s succeeded for %v: %+v", schemaOf(shard), patience, f.pool.Stats())
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/caelus/caelus"
@@ -17,6 +18,8 @@ const (
 	// addBothEntries is a whole transfer in one statement. It waits for the accounts' locks, and leaves their balances alone.
 	addBothEntries = "INSERT INTO entries SELECT ?, id, IF(id = ?, -1, 1) * ?, ?, FALSE FROM accounts WHERE id IN (?, ?) FOR UPDATE"
 	readAccounts   = "SELECT balance, home, @@read_only FROM accounts WHERE id >= ?"
+	// After warnOnly, the pool must ask whether the transaction is still open.
+	warnOnly = "SELECT home + 0 FROM accounts WHERE id = ?"
 
 	readOnPrimary    = "reads: on a writable server"
 	readOnReplica    = "reads: on a read-only server"
@@ -129,6 +132,9 @@ func (w teller) transact(ctx context.Context, via api, steps []step) error {
 		return err
 	}
 	defer tx.rollback()
+	if w.rng.IntN(3) == 0 {
+		steps = slices.Insert(steps, w.rng.IntN(len(steps)+1), step{warnOnly, []any{w.rng.IntN(accounts)}})
+	}
 	resumed := false
 	for _, s := range steps {
 		first := ctx

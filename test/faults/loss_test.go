@@ -69,6 +69,26 @@ func TestAfterAStatementIsLostEveryLaterCallInItsTransactionFails(t *testing.T) 
 	})
 }
 
+// After either, the pool must ask whether the transaction is still open, and the answer is lost too.
+func TestAStatementLostAfterAnErrorOrAWarningInItsTransactionHasCommittedNothing(t *testing.T) {
+	eachLoss(t, func(t *testing.T, s *scene, a api, fault testdb.Fault, _ int) {
+		for _, duplicate := range []string{"INSERT INTO t (id) VALUES (1)", "INSERT IGNORE INTO t (id) VALUES (1)"} {
+			for query, args := range map[string][]any{bump: {2}, "UPDATE t SET v = v + 1 WHERE id = 2": nil} {
+				tx := a.mustBump(s.ctx, t, 1)
+				_ = tx.exec(s.ctx, duplicate)
+				s.strike(runs("UPDATE"), fault)
+				err := tx.exec(s.ctx, query, args...)
+				if wantRefused(t, err, caelus.ErrConnLost); !caelus.SafeToRetry(err) {
+					t.Errorf("not safe to retry: %v", err)
+				}
+				wantRefused(t, tx.commit(), caelus.ErrConnLost)
+				s.wantValue(1, 0)
+				s.wantValue(2, 0)
+			}
+		}
+	})
+}
+
 func TestALostStatementThatCanCommitItsTransactionHasAnUnknownOutcome(t *testing.T) {
 	eachLoss(t, func(t *testing.T, s *scene, a api, fault testdb.Fault, ran int) {
 		harness.Check(t, s.exec(s.ctx, "CREATE PROCEDURE finish() COMMIT"))
