@@ -125,12 +125,12 @@ func TestARefusedCallOrTransactionIsNeverSentAgain(t *testing.T) {
 
 func TestFollowPrimaryFindsTheOneWritableServer(t *testing.T) {
 	t.Parallel()
-	r, other := twoServers(t, 1)
+	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{}), 1) // the shared server must stay writable
+	other := secondServer(t, r)
 	ctx := caelus.WithShard(t.Context(), 0)
 	readOnly := func(first, second bool) {
 		h.Check(t, errors.Join(r.Server.SetReadOnly(ctx, first), other.SetReadOnly(ctx, second)))
 	}
-	defer readOnly(false, false)
 	cfg := h.Config(r, 4)
 	cfg.Hosts[0].Replicas, cfg.FollowPrimary = []string{other.Addr}, caelus.On
 	pool, db := h.Pool(t, cfg)
@@ -169,7 +169,6 @@ func TestFollowPrimaryFindsTheOneWritableServer(t *testing.T) {
 	other.Crash()
 	h.Check(t, r.Server.SetReadOnly(ctx, false))
 	settlesOn(r.Schemas[0])
-	h.Check(t, other.Restart(ctx))
 }
 
 func TestCredentialsAreFetchedAtEachDial(t *testing.T) {

@@ -26,10 +26,15 @@ func TestMain(m *testing.M) { h.Main(m) }
 
 // twoServers returns a rig whose schemas are also on a second server. There, who is "other".
 func twoServers(t *testing.T, schemas int) (r *dbtest.Rig, other *testdb.Server) {
-	r, other = dbtest.New(t, schemas), dbtest.Start(t, testdb.Options{})
+	r = dbtest.New(t, schemas)
+	return r, secondServer(t, r)
+}
+
+func secondServer(t *testing.T, r *dbtest.Rig) *testdb.Server {
+	other := dbtest.Start(t, testdb.Options{})
 	r.SeedOn(other)
 	mark(t, r, other, "other")
-	return r, other
+	return other
 }
 
 func mark(t *testing.T, r *dbtest.Rig, server *testdb.Server, who string) {
