@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 )
 
@@ -88,9 +89,9 @@ func Write(b *Batch, how Spelling, commit string, limit int) (Script, bool) {
 			}
 		}
 		steps = append(steps, Step{Prepare, i}, Step{Execute, i})
-		if st.Conditional { // a variable that takes only 0 and 1 makes an error of it, under every sql_mode
-			work = strconv.AppendInt(append(work, ";SET sql_warnings=IF(ROW_COUNT()="...), st.Affects, 10)
-			work, steps = append(work, ",@@sql_warnings,2)"...), append(steps, Step{Condition, i})
+		if st.Conditional {
+			condition := dialect.Assert("ROW_COUNT()=" + strconv.FormatInt(st.Affects, 10))
+			work, steps = append(append(work, ';'), condition...), append(steps, Step{Condition, i})
 		}
 	}
 	// No reply shows the last statement's id, so it must not stay alive: a later prediction could name it.

@@ -1,6 +1,10 @@
 package flight
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/caelus/caelus/internal/dialect"
+)
 
 // Due is what a session needs before a statement may run. An empty field is not needed.
 type Due struct {
@@ -13,8 +17,7 @@ type Due struct {
 	ClearLeftovers                 []string
 	Role, Schema                   string
 	Isolation, Begin               string
-	// InTransaction means that the statement must not run unless the transaction is still open. It is for MariaDB:
-	// MySQL would tell only by a savepoint, which enters the binary log and can make it refuse a write.
+	// InTransaction means that the statement must not run unless the transaction is still open.
 	InTransaction bool
 	// Last is a statement that only ends the guard.
 	Last string
@@ -129,8 +132,8 @@ func (f *Flight) listGuard(due *Due, link Link) {
 	f.add(Use, due.Schema)
 	f.add(Isolation, due.Isolation)
 	f.add(Begin, due.Begin)
-	if due.InTransaction { // a variable that takes only 0 and 1 makes an error of it
-		f.add(InTransaction, "SET sql_warnings=IF(@@in_transaction,@@sql_warnings,2)")
+	if due.InTransaction {
+		f.add(InTransaction, dialect.Assert("@@in_transaction"))
 	}
 	f.add(Plain, due.Last)
 }

@@ -10,8 +10,8 @@ import (
 )
 
 // FenceCheck is a statement that fails if the current schema is fenced, and otherwise does nothing.
-const FenceCheck = "SET sql_warnings=IF(EXISTS(SELECT 1 FROM information_schema.tables WHERE table_schema=DATABASE() AND table_name='" +
-	recordTable + "'),2,@@sql_warnings)"
+var FenceCheck = dialect.Assert(
+	"NOT EXISTS(SELECT 1 FROM information_schema.tables WHERE table_schema=DATABASE() AND table_name='" + recordTable + "')")
 
 // NeedsFenceCheck reports whether a statement may be DDL, which its guard must keep out of a fenced
 // schema: MariaDB has no read-only schemas, and on MySQL a mover must lift that to work.

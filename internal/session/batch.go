@@ -76,7 +76,7 @@ func (s *Session) admitBatch(ctx context.Context, a *attempt, b *batch.Batch) (s
 		b.Failed = i
 		one := attempt{sql: st.SQL, effects: sqlscan.Scan(st.SQL, s.scanMode())}
 		st.Clauses = sqlscan.FindClauses(st.SQL, s.scanMode())
-		err := st.Check(one.effects, s.conn.Product == dialect.MariaDB)
+		err := st.Check(one.effects, s.conn.HasReturning)
 		if i > 0 {
 			one.effects &^= sqlscan.ReadsPrevious
 		}

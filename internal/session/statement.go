@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/caelus/caelus/internal/borrow"
-	"github.com/caelus/caelus/internal/dialect"
 	"github.com/caelus/caelus/internal/flight"
 	"github.com/caelus/caelus/internal/outcome"
 	"github.com/caelus/caelus/internal/pool"
@@ -173,7 +172,7 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 
 // listAllDue is listDue for a statement that is about to run, in its transaction.
 func (s *Session) listAllDue(ctx context.Context, a *attempt, apart bool) outcome.Outcome {
-	guardAsks := s.tx.GuardCanAsk(a.effects) && !apart && s.conn.Link().Flies && s.conn.Product == dialect.MariaDB && !s.borrowerRules()
+	guardAsks := s.tx.GuardCanAsk(a.effects) && !apart && s.conn.Link().Flies && s.conn.ShowsTransaction && !s.borrowerRules()
 	if out := s.confirmTx(a.effects, guardAsks); out.Failed() {
 		return out
 	}
