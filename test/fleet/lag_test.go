@@ -122,8 +122,19 @@ func TestAStallIsSeenWhileThePrimaryLetsNoControlConnectionIn(t *testing.T) {
 	dbtest.Eventually(t, "it is back in use", inUse)
 	h.Want(ctx, t, db, fmt.Sprint(pooled), "SELECT CONNECTION_ID()")
 
-	// With no connection left to ask on, the replica serves on, and the log says so once.
+	// A session that does not log shows no position, and the log says so.
 	warnings := func() int { return strings.Count(log.String(), "cannot read the primary's position") }
+	if !p.Server.IsMySQL() {
+		p.Exec("CREATE PROCEDURE " + p.Schemas[0] + ".set_logging(logs INT) SET sql_log_bin = logs")
+		before := warnings()
+		h.Must(db.ExecContext(ctx, "CALL set_logging(0)"))(t)
+		dbtest.Eventually(t, "a sample has failed", func() bool { return warnings() > before })
+		h.Must(db.ExecContext(ctx, "CALL set_logging(1)"))(t)
+		dials := p.Relay.Dials()
+		dbtest.Eventually(t, "a later sample has ended", func() bool { return p.Relay.Dials() >= dials+2 })
+	}
+
+	// With no connection left to ask on, the replica serves on, and the log says so once.
 	before, dials := warnings(), p.Relay.Dials()
 	alterUser("ACCOUNT LOCK")
 	p.Relay.CutAll()
