@@ -118,12 +118,12 @@ func (c *Conn) setUp(ctx context.Context, plan *config.HostPlan, o Options) (err
 var ErrNoRoles = errors.New("schema_role cannot be enforced")
 
 func (c *Conn) checkRoles(plan *config.HostPlan) error {
-	switch {
-	case plan.SchemaRole == "" && c.Origin.HasRoles:
-		err := c.Origin.AskRights(c, c.Product)
-		if err != nil && c.Unanswered(err) {
+	if c.Origin.HasRoles {
+		if err := c.Origin.AskRights(c, c.Product); err != nil && c.Unanswered(err) {
 			return err
 		}
+	}
+	switch {
 	case plan.SchemaRole == "":
 		return nil
 	case c.Proxied:

@@ -60,11 +60,21 @@ func TestAResourceGroupThatARoutineSetReachesNoOtherSchema(t *testing.T) {
 	if shared := dbtest.Shared(t); !shared.IsMySQL() || shared.IsMySQL57() {
 		t.Skip("only MySQL 8 and later have resource groups")
 	}
-	r := dbtest.NewOn(t, dbtest.Start(t, testdb.Options{Flags: []string{"--performance-schema=ON"}}), 2)
-	r.Exec("CREATE RESOURCE GROUP reports TYPE=USER; GRANT RESOURCE_GROUP_USER ON *.* TO " + r.User)
+	server := dbtest.Start(t, testdb.Options{Flags: []string{"--performance-schema=ON"}})
+	h.Must(server.Admin.Exec("CREATE RESOURCE GROUP reports TYPE=USER"))(t)
+	t.Run("plain", func(t *testing.T) { wantGroupLeftAtASwitch(t, dbtest.NewOn(t, server, 2)) })
+	t.Run("schema_role", func(t *testing.T) {
+		r := dbtest.NewOn(t, server, 2)
+		r.UseRoles()
+		wantGroupLeftAtASwitch(t, r, r.RoleParams()...)
+	})
+}
+
+func wantGroupLeftAtASwitch(t *testing.T, r *dbtest.Rig, params ...string) {
+	r.Exec("GRANT RESOURCE_GROUP_USER ON *.* TO " + r.User)
 	r.Exec("CREATE PROCEDURE " + r.Schemas[0] + ".yield() SET RESOURCE GROUP reports")
 	r.Exec("CREATE FUNCTION " + r.Schemas[0] + ".yield_in_function() RETURNS INT NO SQL BEGIN SET RESOURCE GROUP reports; RETURN 1; END")
-	s := sceneOn(t, r)
+	s := sceneOn(t, r, params...)
 	inGroup := func() int {
 		return s.Int("SELECT COUNT(*) FROM performance_schema.threads WHERE resource_group='reports'")
 	}
