@@ -9,6 +9,8 @@ type Statement struct {
 	Args  []any               // from the native API
 	Kept  bool                // it comes from a *sql.Stmt, so the server prepares it
 	Alone bool                // the lease certainly ends with it
+	// Strayed means that it was prepared when another schema than its lease's may have been current.
+	Strayed bool
 
 	hash uint64
 }

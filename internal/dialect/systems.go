@@ -15,6 +15,8 @@ type Traits struct {
 	// KeepsTypes is set where a prepared statement keeps the types that its
 	// parameters and user variables had when it was prepared or last run.
 	KeepsTypes bool
+	// CallsSwitchSchema is set where a procedure can leave another schema current.
+	CallsSwitchSchema bool
 	// ShowsTransaction is set where @@in_transaction says whether one is open. MySQL would tell a
 	// guard only by a savepoint, which enters the binary log and can make it refuse a write.
 	ShowsTransaction bool
@@ -55,6 +57,7 @@ const mySQLSign, mariaDBSign, tiDBSign = "server_uuid", "gtid_domain_id", "tidb_
 func traitsOf(proxy string, variables, status Row) Traits {
 	t := Traits{Product: productOf(variables, status), Commit: commit, Rollback: rollback}
 	t.KeepsTypes = t.Product != MariaDB
+	t.CallsSwitchSchema = t.Product == MariaDB || t.Product == ""
 	t.ShowsTransaction, t.HasReturning = t.Product == MariaDB, t.Product == MariaDB
 	// A name is enough here, because taking a server for Vitess only adds caution.
 	if proxy == Vitess || vitessComment.MatchString(variables["version_comment"]) || strings.Contains(variables["version"], Vitess) {

@@ -33,6 +33,7 @@ const (
 	Use
 	Isolation
 	Begin
+	InSchema      // fails unless the lease's schema is still current
 	InTransaction // fails unless the transaction is still open
 	Plain         // any other, which changes nothing that the session records
 	Name          // prepares the caller's statement under StatementName

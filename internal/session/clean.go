@@ -100,6 +100,9 @@ func (s *Session) Park() bool {
 	s.parked = true
 	s.endWork()
 	s.distrustRecords()
+	if s.strayed { // the next call is in the lease's schema again
+		s.cache.Spend()
+	}
 	s.want, s.writes = nil, nil
 	return s.phase != lost
 }

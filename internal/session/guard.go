@@ -170,7 +170,9 @@ func (s *Session) recordStep(kind flight.Kind) {
 		if s.current != *s.Schema.Load() {
 			s.counts.SchemaSwitches.Add(1)
 		}
-		s.current = *s.Schema.Load()
+		s.current, s.strayed = *s.Schema.Load(), false
+	case flight.InSchema:
+		s.strayed = false
 	case flight.Isolation:
 		if s.conn.KeepsIsolation {
 			s.did |= sqlscan.Alters | sqlscan.Changes
@@ -211,8 +213,10 @@ func (s *Session) guardFailed(step *flight.Step) outcome.Outcome {
 		return out
 	}
 	switch {
-	case s.conn.Means(err, dialect.Syntax) && !f.Apart, s.due.InTransaction && s.tx.State == txstate.Doubted: // a ping will tell
+	case s.conn.Means(err, dialect.Syntax) && !f.Apart, step.Kind == flight.InTransaction: // a ping will tell
 		return outcome.Retry(outcome.Unguardable, err)
+	case step.Kind == flight.InSchema && s.conn.Means(err, dialect.BadVariable):
+		return outcome.Refuse(s.unbound())
 	case !killed && s.due.OnlyRestores(step.Kind, s.server.Plan().SchemaRole != ""):
 		return s.cannotRestore(err)
 	case step.Kind == flight.Role, step.Kind == flight.Use:

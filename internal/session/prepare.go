@@ -21,7 +21,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 		return out
 	}
 	a := &c.sending
-	s.caughtUp = false
+	s.caughtUp, c.Strayed = false, s.strayed
 	s.startCall(ctx, c.Paused, "")
 	s.claim()
 	s.lookUp(c, true)
@@ -46,6 +46,9 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 
 func (s *Session) nameOf(c *Call) stmtcache.Name {
 	schema := s.Schema.Load()
+	if s.strayed && !s.staysInSchema(c) {
+		schema = &unknownSchema
+	}
 	return stmtcache.Name{Key: schema.Key(c.Hash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
 }
 
@@ -209,6 +212,7 @@ func (s *Session) missedID(err error) outcome.Outcome {
 	if !s.conn.KeepsTypes { // MySQL clears them with each statement
 		s.debt |= flight.OwesClearWarnings
 	}
+	s.foundOne = false // the query cache may have answered
 	return outcome.Retry(outcome.WrongID, err)
 }
 

@@ -144,6 +144,7 @@ func (s *Session) makeReady(ctx context.Context, c *Call) outcome.Outcome {
 	if !s.due.AllowsCached() {
 		a.prepared = nil
 	}
+	s.listSchemaCheck(c)
 
 	st := flight.Statement{SQL: c.SQL, Binary: binary, WantsRows: c.WantsRows, Escaped: len(c.args) > 0, ReadsDiagnostics: a.effects.Has(sqlscan.ReadsDiagnostics)}
 	st.ArgumentBytes, st.Joinable = s.conn.Inspect(c.SQL, c.args)
@@ -265,6 +266,7 @@ func (s *Session) sent(a *attempt) {
 	if a.effects.Has(sqlscan.SwitchesSchema) {
 		s.switches++
 	}
+	s.strayed = s.strayed || a.effects.Has(sqlscan.SwitchesSchema) || a.effects.Has(sqlscan.Calls) && s.conn.CallsSwitchSchema
 	if a.effects.Has(sqlscan.Prepares) {
 		s.conn.IDs.Lose()
 	}

@@ -129,15 +129,3 @@ func (s *Session) warnOnce(warned *atomic.Bool, problem, sql string) {
 		s.server.Log(slog.LevelWarn, problem, slog.String("schema", s.Schema.Load().Name), slog.String("sql", sqlscan.Redact(sql, s.maskMode())))
 	}
 }
-
-// SchemaChanges counts the lease's statements that may have changed its current schema.
-func (s *Session) SchemaChanges() int { return s.switches }
-
-// StillBound refuses a statement that was prepared before one of those. The server
-// would keep it in the old schema, and preparing it again would not.
-func (s *Session) StillBound(changesThen int) error {
-	if s.switches != changesThen {
-		return s.Explain(outcome.ErrSessionState, "this statement was prepared before a USE on its connection; prepare it again")
-	}
-	return nil
-}

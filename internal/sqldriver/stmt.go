@@ -19,6 +19,7 @@ type stmt struct {
 	// When it was prepared.
 	turn          uint64
 	schemaChanges int
+	strayed       bool
 }
 
 var (
@@ -48,7 +49,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		}
 	}
 	if loan, ok := c.lease.Loan(); ok {
-		s.schemaChanges = loan.Session().SchemaChanges()
+		s.schemaChanges, s.strayed = loan.Session().SchemaChanges(), loan.Session().Strayed()
 	}
 	s.turn = c.turn
 	return s, nil
@@ -71,7 +72,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 		return nil, err
 	}
 	st := s.template
-	st.Named = args
+	st.Named, st.Strayed = args, s.strayed && s.turn == s.conn.turn
 	return s.conn.exec(ctx, &st)
 }
 
@@ -80,7 +81,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 		return nil, err
 	}
 	st := s.template
-	st.Named = args
+	st.Named, st.Strayed = args, s.strayed && s.turn == s.conn.turn
 	return s.conn.query(ctx, &st)
 }
 

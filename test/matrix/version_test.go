@@ -24,7 +24,7 @@ func TestAProductIsKnownWhateverVersionItClaims(t *testing.T) {
 			if f.Version != version || f.Product != want && version != "8.0.40-Vitess" {
 				t.Errorf("%s as %s (behind_proxy %q) was taken for %s %s", want, version, behindProxy, f.Product, f.Version)
 			}
-			if f.KeepsTypes != r.Server.IsMySQL() || f.ShowsTransaction == r.Server.IsMySQL() {
+			if f.KeepsTypes != r.Server.IsMySQL() || f.CallsSwitchSchema == r.Server.IsMySQL() {
 				t.Errorf("%s as %s (behind_proxy %q) has the traits %+v", want, version, behindProxy, f.Traits)
 			}
 		}
