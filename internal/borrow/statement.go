@@ -9,8 +9,8 @@ type Statement struct {
 	Args  []any               // from the native API
 	Kept  bool                // it comes from a *sql.Stmt, so the server prepares it
 	Alone bool                // the lease certainly ends with it
-	// Strayed means that it was prepared when another schema than its lease's may have been current.
-	Strayed bool
+	// Strays counts the lease's statements that may have left its schema before this one was prepared.
+	Strays int
 
 	hash uint64
 }

@@ -135,7 +135,8 @@ func (f *Flight) listGuard(due *Due, link Link) {
 	f.add(Isolation, due.Isolation)
 	f.add(Begin, due.Begin)
 	if due.InSchema != "" {
-		f.add(InSchema, dialect.Assert("DATABASE()=_utf8mb4 "+string(AppendHex(nil, due.InSchema))))
+		name := string(AppendHex(nil, due.InSchema))
+		f.add(InSchema, dialect.Assert("DATABASE()=_utf8mb4 "+name+" AND (@@lower_case_table_names OR CAST(DATABASE() AS BINARY)="+name+")"))
 	}
 	if due.InTransaction {
 		f.add(InTransaction, dialect.Assert("@@in_transaction"))

@@ -100,7 +100,7 @@ func (s *Session) Park() bool {
 	s.parked = true
 	s.endWork()
 	s.distrustRecords()
-	if s.strayed { // the next call is in the lease's schema again
+	if s.strays > 0 { // the next call is in the lease's schema again
 		s.cache.Spend()
 	}
 	s.want, s.writes = nil, nil

@@ -170,9 +170,9 @@ func (s *Session) recordStep(kind flight.Kind) {
 		if s.current != *s.Schema.Load() {
 			s.counts.SchemaSwitches.Add(1)
 		}
-		s.current, s.strayed = *s.Schema.Load(), false
+		s.current, s.strays = *s.Schema.Load(), 0
 	case flight.InSchema:
-		s.strayed = false
+		s.strays = 0
 	case flight.Isolation:
 		if s.conn.KeepsIsolation {
 			s.did |= sqlscan.Alters | sqlscan.Changes

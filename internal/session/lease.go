@@ -53,7 +53,7 @@ type lease struct {
 	demoted     bool            // a write was refused, and the session may stay read-only when its server does not
 	staleStatus bool            // the last reply was an error, which has no status
 	switches    int             // how many may have changed the current schema
-	strayed     bool            // one of those, or a procedure, may have left another current
+	strays      int             // how many, with procedures, since the lease's own was known to be current
 	tx          txstate.Tx
 	txContext   context.Context // Begin's
 }

@@ -21,7 +21,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 		return out
 	}
 	a := &c.sending
-	s.caughtUp, c.Strayed = false, s.strayed
+	s.caughtUp, c.Strays = false, s.strays
 	s.startCall(ctx, c.Paused, "")
 	s.claim()
 	s.lookUp(c, true)
@@ -46,10 +46,7 @@ func (s *Session) Prepare(ctx context.Context, c *Call) outcome.Outcome {
 
 func (s *Session) nameOf(c *Call) stmtcache.Name {
 	schema := s.Schema.Load()
-	if s.strayed && !s.staysInSchema(c) {
-		schema = &unknownSchema
-	}
-	return stmtcache.Name{Key: schema.Key(c.Hash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings()}
+	return stmtcache.Name{Key: schema.Key(c.Hash(), s.want), Schema: schema.Name, SQL: c.SQL, Settings: s.want.Settings(), Strays: s.straysOf(c)}
 }
 
 // mustBeExact reports whether the call may use an old statement only if that is certain to equal a new one.

@@ -50,7 +50,7 @@ func (s *Session) settle(a *attempt, err error, hasRows bool) outcome.Outcome {
 	if a.commits && a.effects.Has(outcome.MayWrite) {
 		s.oweCommit()
 	}
-	if a.effects.Has(sqlscan.Changes) || a.effects.Has(sqlscan.Calls) && (!a.kept || !s.cache.IsSpare(a.prepared)) {
+	if a.effects.Has(sqlscan.Changes) || a.effects.Has(sqlscan.Calls) && !s.spareOutlasts(a) {
 		s.cache.Spend() // it may mean something else now
 	}
 	if err != nil {

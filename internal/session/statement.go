@@ -266,7 +266,9 @@ func (s *Session) sent(a *attempt) {
 	if a.effects.Has(sqlscan.SwitchesSchema) {
 		s.switches++
 	}
-	s.strayed = s.strayed || a.effects.Has(sqlscan.SwitchesSchema) || a.effects.Has(sqlscan.Calls) && s.conn.CallsSwitchSchema
+	if a.effects.Has(sqlscan.SwitchesSchema) || a.effects.Has(sqlscan.Calls) && s.conn.CallsSwitchSchema {
+		s.strays++
+	}
 	if a.effects.Has(sqlscan.Prepares) {
 		s.conn.IDs.Lose()
 	}

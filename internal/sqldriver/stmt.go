@@ -19,7 +19,7 @@ type stmt struct {
 	// When it was prepared.
 	turn          uint64
 	schemaChanges int
-	strayed       bool
+	strays        int
 }
 
 var (
@@ -49,7 +49,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		}
 	}
 	if loan, ok := c.lease.Loan(); ok {
-		s.schemaChanges, s.strayed = loan.Session().SchemaChanges(), loan.Session().Strayed()
+		s.schemaChanges, s.strays = loan.Session().SchemaChanges(), loan.Session().Strays()
 	}
 	s.turn = c.turn
 	return s, nil
@@ -67,12 +67,20 @@ func (s *stmt) stillBound() error {
 	return nil
 }
 
+func (s *stmt) with(args []driver.NamedValue) borrow.Statement {
+	st := s.template
+	st.Named = args
+	if s.turn == s.conn.turn {
+		st.Strays = s.strays
+	}
+	return st
+}
+
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	if err := s.stillBound(); err != nil {
 		return nil, err
 	}
-	st := s.template
-	st.Named, st.Strayed = args, s.strayed && s.turn == s.conn.turn
+	st := s.with(args)
 	return s.conn.exec(ctx, &st)
 }
 
@@ -80,8 +88,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 	if err := s.stillBound(); err != nil {
 		return nil, err
 	}
-	st := s.template
-	st.Named, st.Strayed = args, s.strayed && s.turn == s.conn.turn
+	st := s.with(args)
 	return s.conn.query(ctx, &st)
 }
 

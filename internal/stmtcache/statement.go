@@ -19,6 +19,8 @@ type Name struct {
 	Schema, SQL string
 	// Settings stands for the system variables that the lease's context has set.
 	Settings string
+	// Strays tells apart the schemas that a lease may have gone through, whose names are not known.
+	Strays int
 }
 
 // A Statement is prepared on the server. It stays bound to the schema that was current then.
@@ -55,5 +57,5 @@ func (p *Statement) Ran() bool { return p.ran }
 func (p *Statement) NumInput() int { return len(p.types) }
 
 func (p *Statement) runs(name *Name, args []driver.Value) bool {
-	return p.name.Schema == name.Schema && p.name.SQL == name.SQL && p.name.Settings == name.Settings && p.accepts(args)
+	return p.name.Schema == name.Schema && p.name.Strays == name.Strays && p.name.SQL == name.SQL && p.name.Settings == name.Settings && p.accepts(args)
 }

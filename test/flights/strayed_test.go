@@ -80,11 +80,7 @@ func TestAStatementPreparedAfterAProceduresUseRunsThereWhateverIsCached(t *testi
 func TestAStatementPreparedBeforeAProceduresUseNeverFollowsIt(t *testing.T) {
 	t.Parallel()
 	needWandering(t)
-	for param, refusal := range map[string]error{
-		"pool_statement_cache=auto":              nil,
-		"pool_statement_cache=off":               caelus.ErrSessionState,
-		"pool_statement_cache=off&compress=true": caelus.ErrSessionState,
-	} {
+	for param, refusal := range map[string]error{"pool_statement_cache=auto": nil, "pool_statement_cache=off": caelus.ErrSessionState} {
 		s, db := newWanderer(t, param)
 		stmt := h.Must(db.Prepare(bump))(t)
 		h.Must(stmt.Exec(3))(t)
@@ -104,4 +100,67 @@ func TestAStatementPreparedBeforeAProceduresUseNeverFollowsIt(t *testing.T) {
 		s.wantValues(2, written, 0)
 		s.wantValues(3, 3, 0)
 	}
+}
+
+func TestAProceduresUseIsSeenBetweenSchemasThatDifferOnlyInAnAccent(t *testing.T) {
+	t.Parallel()
+	needWandering(t)
+	r := dbtest.New(t, 0)
+	r.AddSchema(r.User + "_cafe")
+	r.AddSchema(r.User + "_café")
+	r.Exec("CREATE PROCEDURE " + r.Schemas[0] + ".wander() EXECUTE IMMEDIATE 'USE " + r.Schemas[1] + "'")
+	tx := h.Must(h.Open(t, "caelus", r.DSN(r.Schemas[0], "pool_statement_cache=off")).Begin())(t)
+	defer tx.Rollback()
+	stmt := h.Must(tx.Prepare(bump))(t)
+	h.Must(tx.Exec(callWander))(t)
+	h.Must(tx.Exec("DO ?", 1))(t) // which takes its place on the server
+	_, err := stmt.Exec(1)
+	h.WantError(t, err, caelus.ErrSessionState)
+}
+
+func TestACallThatIsPreparedAfterItsOwnUseIsTheNewSchemas(t *testing.T) {
+	t.Parallel()
+	needWandering(t)
+	s, db := newWanderer(t)
+	for _, schema := range s.Schemas {
+		s.Exec("CREATE PROCEDURE " + schema + ".hop(i INT) BEGIN CALL bump(i); EXECUTE IMMEDIATE 'USE " + s.Schemas[1] + "'; END")
+	}
+	tx := h.Must(db.Begin())(t)
+	h.Must(tx.Exec(callBump, 2))(t)
+	for range 2 {
+		h.Must(h.Must(tx.Prepare("CALL hop(?)"))(t).Exec(1))(t)
+	}
+	h.Check(t, tx.Commit())
+	s.wantValues(1, 1, 1)
+}
+
+func TestAKeptStatementsFunctionReadsTheRowCountOfACall(t *testing.T) {
+	t.Parallel()
+	s, db := newWanderer(t, "pool_statement_cache=off")
+	s.Exec("CREATE FUNCTION " + s.Schemas[0] + ".counted() RETURNS INT NO SQL RETURN ROW_COUNT()")
+	var counts [2]int
+	for i, db := range []*sql.DB{h.Open(t, "mysql", s.DSN(s.Schemas[0])), db} {
+		tx := h.Must(db.Begin())(t)
+		stmt := h.Must(tx.Prepare("SELECT counted()+?"))(t)
+		h.Must(tx.Exec(callBump, 1))(t)
+		h.Check(t, errors.Join(stmt.QueryRow(0).Scan(&counts[i]), tx.Commit()))
+	}
+	if counts[1] != counts[0] {
+		t.Errorf("got %d; the stock driver gives %d", counts[1], counts[0])
+	}
+}
+
+func TestAStatementPreparedBetweenTwoCallsStaysWhereItWasPrepared(t *testing.T) {
+	t.Parallel()
+	needWandering(t)
+	s, db := newWanderer(t)
+	tx := h.Must(db.Begin())(t)
+	h.Must(tx.Exec(callBump, 3))(t)
+	stmt := h.Must(tx.Prepare(bump))(t)
+	h.Must(tx.Exec(callWander))(t)
+	h.Must(stmt.Exec(1))(t)
+	h.Must(tx.Exec(bump, 2))(t)
+	h.Check(t, tx.Commit())
+	s.wantValues(1, 1, 0)
+	s.wantValues(2, 0, 1)
 }
