@@ -79,7 +79,7 @@ func (h *Host) samplePooled() (sampled bool) {
 	if head != nil {
 		h.heads.last.Store(head)
 	}
-	return err == nil && head == h.heads.last.Load()
+	return err == nil && (head != nil || h.heads.last.Load() == nil) // some primaries never show one
 }
 
 func (s *heads) endFirstWait() { s.first.Do(func() { close(s.sampled) }) }

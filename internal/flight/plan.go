@@ -17,7 +17,7 @@ type Due struct {
 	ClearLeftovers                 []string
 	Role, Schema                   string
 	Isolation, Begin               string
-	// InSchema names the schema that must still be current, or else the statement must not be prepared.
+	// InSchema names the schema that must still be current, or else the statement must not be prepared. A cached one needs none.
 	InSchema string
 	// InTransaction means that the statement must not run unless the transaction is still open.
 	InTransaction bool
@@ -34,7 +34,7 @@ type Due struct {
 // would run even if its guard failed, which is harmless only if that is a precaution.
 func (d *Due) AllowsCached() bool {
 	return !d.Reset && d.Restore == "" && d.Variables == "" && d.Autocommit == "" && d.ClearLeftovers == nil && d.Role == "" &&
-		d.Isolation == "" && d.Begin == "" && d.InSchema == "" && !d.InTransaction && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
+		d.Isolation == "" && d.Begin == "" && !d.InTransaction && d.Last == "" && (d.Precaution || d.Rollback == "" && d.Schema == "")
 }
 
 // OnlyRestores reports whether a step of that kind only brings back what the login had, so that a new

@@ -8,10 +8,10 @@ import (
 // SchemaChanges counts the lease's statements that may have changed its current schema.
 func (s *Session) SchemaChanges() int { return s.switches }
 
-// Strays also counts procedures that may have, and is zero while the lease's own schema is known to be current.
+// Strays counts those and the procedures that may have, since the lease's own schema was last known to be current.
 func (s *Session) Strays() int { return s.strays }
 
-// StillBound refuses a statement that was prepared before such a change. The server
+// StillBound refuses a statement that was prepared before one of the SchemaChanges. The server
 // would keep it in the old schema, and preparing it again would not.
 func (s *Session) StillBound(changesThen int) error {
 	if s.switches != changesThen {
