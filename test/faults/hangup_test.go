@@ -25,6 +25,9 @@ func TestAConnectionThatMySQLClosesForItsMemoryIsRetired(t *testing.T) {
 			t.Fatalf("under %s the query gave %v", limit, err)
 		}
 		s.await("the connection is retired", func() bool { return s.kept() != nil })
+		s.await("the server has freed its memory, and so has room for another", func() bool {
+			return s.Int("SELECT variable_value FROM performance_schema.global_status WHERE variable_name = 'Global_connection_memory'") < 8<<20
+		})
 		harness.Check(t, s.exec(s.ctx, bump, 1))
 		s.wantValue(1, 1)
 	}
