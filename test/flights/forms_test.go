@@ -153,10 +153,12 @@ var mishaps = []mishap{
 func (s *scene) suffer(f form, m mishap, nth int32, id int) error {
 	s.prime(f)
 	s.Relay.Record()
+	const askThread = "SELECT CONNECTION_ID() LIMIT 1" // with which FOUND_ROWS() must be cleared
 	var thread int
-	h.Check(s.t, s.db.QueryRowContext(s.current(f), "SELECT CONNECTION_ID() LIMIT 1").Scan(&thread)) // with which FOUND_ROWS() must be cleared
+	h.Check(s.t, s.db.QueryRowContext(s.current(f), askThread).Scan(&thread))
 	commands := s.Relay.Commands()
-	pooled := commands[len(commands)-1].Conn
+	// The control connection may still be at work on an earlier cancel.
+	pooled := commands[slices.IndexFunc(commands, func(c testdb.Command) bool { return c.Text == askThread })].Conn
 
 	ctx, cancel := context.WithCancel(s.a)
 	defer cancel()
