@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -291,9 +292,10 @@ func TestABatchCommitsAtMostOnceWhereverItsFlightFails(t *testing.T) {
 			s.Relay.Record()
 			h.Must(s.db.ExecContext(s.in[1], "DO 1"))(t)
 			commands := s.Relay.Commands()
+			pooled := commands[slices.IndexFunc(commands, func(c testdb.Command) bool { return c.Text == "DO 1" })].Conn
 			var seen atomic.Int32
 			s.Relay.Intercept(func(c testdb.Command) testdb.Action {
-				if c.Conn == commands[len(commands)-1].Conn && seen.Add(1) == point {
+				if c.Conn == pooled && seen.Add(1) == point {
 					return action
 				}
 				return testdb.Action{}
