@@ -7,7 +7,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -291,8 +290,7 @@ func TestABatchCommitsAtMostOnceWhereverItsFlightFails(t *testing.T) {
 		for point, reached := int32(1), true; reached; point++ {
 			s.Relay.Record()
 			h.Must(s.db.ExecContext(s.in[1], "DO 1"))(t)
-			commands := s.Relay.Commands()
-			pooled := commands[slices.IndexFunc(commands, func(c testdb.Command) bool { return c.Text == "DO 1" })].Conn
+			pooled := h.ConnThatSent(t, s.Rig, "DO 1")
 			var seen atomic.Int32
 			s.Relay.Intercept(func(c testdb.Command) testdb.Action {
 				if c.Conn == pooled && seen.Add(1) == point {

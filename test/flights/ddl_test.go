@@ -66,9 +66,7 @@ func TestATimeoutBehindTheDropOfItsOwnSchemaHarmsNeitherTheServerNorTheNextTenan
 
 func TestAProceduresOwnUseReachesNoLaterBorrower(t *testing.T) {
 	eachMode(t, func(t *testing.T, s *scene) {
-		if s.Server.IsMySQL() {
-			t.Skip("MySQL cannot prepare a USE")
-		}
+		needWandering(t)
 		s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".stray() EXECUTE IMMEDIATE 'USE " + s.Schemas[1] + "'")
 		h.Check(t, s.exec(s.a, "CALL stray()"))
 		h.Check(t, s.exec(s.a, "UPDATE t SET v=1 WHERE id=1"))
@@ -78,10 +76,8 @@ func TestAProceduresOwnUseReachesNoLaterBorrower(t *testing.T) {
 
 func TestAStatementFollowsTheUseOfAKeptCall(t *testing.T) {
 	t.Parallel()
+	needWandering(t)
 	s := newScene(t)
-	if s.Server.IsMySQL() {
-		t.Skip("only MariaDB's procedures can change the schema")
-	}
 	s.Exec("CREATE PROCEDURE " + s.Schemas[0] + ".wander(far INT) IF far THEN EXECUTE IMMEDIATE 'USE " + s.Schemas[1] + "'; END IF")
 	h.Check(t, s.db.PingContext(s.a))
 	conn := h.Must(s.db.Conn(s.a))(t)

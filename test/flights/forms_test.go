@@ -156,9 +156,7 @@ func (s *scene) suffer(f form, m mishap, nth int32, id int) error {
 	const askThread = "SELECT CONNECTION_ID() LIMIT 1" // with which FOUND_ROWS() must be cleared
 	var thread int
 	h.Check(s.t, s.db.QueryRowContext(s.current(f), askThread).Scan(&thread))
-	commands := s.Relay.Commands()
-	// The control connection may still be at work on an earlier cancel.
-	pooled := commands[slices.IndexFunc(commands, func(c testdb.Command) bool { return c.Text == askThread })].Conn
+	pooled := h.ConnThatSent(s.t, s.Rig, askThread)
 
 	ctx, cancel := context.WithCancel(s.a)
 	defer cancel()

@@ -80,6 +80,19 @@ func Pool(t testing.TB, cfg caelus.Config) (*caelus.Pool, *sql.DB) {
 	return pool, db
 }
 
+// ConnThatSent returns the relay's number for the connection on which it has recorded that text. The
+// last command need not be the caller's, since a control connection may still be at work on an earlier cancel.
+func ConnThatSent(t testing.TB, r *dbtest.Rig, text string) int {
+	t.Helper()
+	for _, c := range r.Relay.Commands() {
+		if c.Text == text {
+			return c.Conn
+		}
+	}
+	t.Fatalf("the relay has not recorded %q", text)
+	return 0
+}
+
 // Check ends the test on an error.
 func Check(t testing.TB, err error) {
 	t.Helper()
