@@ -6,7 +6,7 @@ require (
 	github.com/alecthomas/kong v1.17.0
 	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/schollz/progressbar/v3 v3.19.1
-	github.com/caelus/caelus v0.0.0-20261231180404-9063c78eb9b9
+	github.com/caelus/caelus v0.0.0-20261231181105-dd1bf0a1b039
 	go.etcd.io/etcd/api/v3 v3.7.4
 	go.etcd.io/etcd/client/pkg/v3 v3.7.4
 	go.etcd.io/etcd/client/v3 v3.7.4
